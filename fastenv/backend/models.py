@@ -1,0 +1,75 @@
+"""Kernels that run a model: compiled with its rules inlined or, failing that, as plain Python."""
+
+import dataclasses
+import re
+import warnings
+import weakref
+from pathlib import Path
+from typing import Any
+
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
+
+from fastenv.backend.arguments import Constant
+from fastenv.backend.kernel import Kernel, as_plain_python, specialise
+from fastenv.backend.snapshot import Snapshot, library_snapshot
+from fastenv.model import Model
+from fastenv.model.rules import Rules, rules_of
+
+_PACKAGE = str(Path(__file__).parent.parent)
+
+
+class PlainPythonWarning(RuntimeWarning):
+    """A model could not be compiled, and runs slowly."""
+
+
+@dataclasses.dataclass
+class _Prepared:
+    rules: Rules
+    compiles: bool
+
+
+_prepared: "weakref.WeakKeyDictionary[Model, _Prepared]" = weakref.WeakKeyDictionary()
+
+
+def rules(model: Model) -> Rules:
+    """The model as the first argument of a kernel. Its functions' globals are read on the first call."""
+    return _prepare(model).rules
+
+
+def bind(kernel: Kernel, model: Model, *arguments: Any, hold_gil: bool = False) -> Kernel:
+    """`specialise` for a kernel that takes `rules(model)` and then arguments like these."""
+    prepared = _prepare(model)
+    if prepared.compiles:
+        try:
+            return specialise(kernel, prepared.rules, *arguments, hold_gil=hold_gil)
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            message = f"{model.name} cannot be compiled, so it runs as plain Python, far slower. {_cause(error)}"
+            warnings.warn(message, PlainPythonWarning, stacklevel=2)
+            prepared.compiles = False
+    return as_plain_python(kernel)
+
+
+def _prepare(model: Model) -> _Prepared:
+    if not isinstance(model, Model):
+        raise TypeError(f"expected a fastenv.Model, such as fastenv.tcp.model('client'), not {model!r}")
+    if model not in _prepared:
+        seen: dict[Any, Snapshot] = {}
+
+        def snapshot(function: Any) -> Any:
+            if not model.compiled:
+                return getattr(function, "py_func", function)
+            if getattr(function, "__module__", None) == Rules.__module__:
+                return library_snapshot(function)
+            return Snapshot(function, seen)
+
+        _prepared[model] = _Prepared(rules_of(model, snapshot, Constant), model.compiled)
+    return _prepared[model]
+
+
+def _cause(error: Exception) -> str:
+    """Numba's report nests one error in another for each call: the innermost comes first."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    reasons = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in")]
+    places = re.findall(r'File "(.+)", line (\d+)', text)
+    own = [f"{file}, line {line}: " for file, line in places if not str(Path(file).resolve()).startswith(_PACKAGE)]
+    return "".join(own[:1] + reasons[:1])

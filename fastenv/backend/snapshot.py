@@ -1,0 +1,177 @@
+"""A function with everything that it refers to, as it stood at one moment.
+
+Numba's own cache misses edits to helpers and globals, and never hits for closures. A snapshot's
+fingerprint covers them all, and what gets compiled is the snapshot, so the two cannot disagree.
+"""
+
+import enum
+import functools
+import hashlib
+import sys
+import types
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import intrinsic, is_jitted
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba has its own implementations of these packages' functions, and their versions are in the cache key.
+_KNOWN_PACKAGES = sys.stdlib_module_names | {"numba", "numpy"}
+_SCALARS = (bool, int, float, complex, str, bytes, np.generic, np.dtype, type(None), type(...), slice)
+
+
+def primitive(native: Callable[..., Any]) -> Callable[[F], F]:
+    """Give a function a compiled form of its own, as a Numba intrinsic. Its body is what plain Python runs."""
+
+    def mark(body: F) -> F:
+        body.intrinsic = intrinsic(native)  # type: ignore[attr-defined]
+        return body
+
+    return mark
+
+
+class Snapshot:
+    """Calling a snapshot calls the original function, as plain Python."""
+
+    def __init__(self, function: Any, seen: dict[Any, "Snapshot"] | None = None) -> None:
+        self.function = function.py_func if is_jitted(function) else function
+        self.cacheable = True
+        self.fingerprint = getattr(self.function, "__qualname__", "")  # what a recursive call sees
+        self._seen = {} if seen is None else seen
+        self._seen[function] = self
+        self._dispatchers: dict[bool, Any] = {}
+        self._globals: dict[str, Any] = {}
+        self._cells: list[Any] = []
+        self._parts: list[str] = []
+        if isinstance(self.function, types.FunctionType):
+            self._capture_function()
+        else:
+            self._capture(self.function, [])
+        self.fingerprint = hashlib.sha256("\0".join(self._parts).encode()).hexdigest()[:24]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    def _capture_function(self) -> None:
+        function = self.function
+        codes = list(_nested_code(function.__code__))
+        names = list(dict.fromkeys(name for code in codes for name in code.co_names))
+        for code in codes:
+            constants = [_stable(value) for value in code.co_consts if not isinstance(value, types.CodeType)]
+            shape = code.co_name, code.co_argcount, code.co_varnames, code.co_names, code.co_exceptiontable
+            self._parts.append(repr((code.co_code, constants, shape)))
+        for name in names:
+            if name in function.__globals__:
+                self._parts.append(name)
+                self._globals[name] = self._capture(function.__globals__[name], names)
+        self._cells = [self._capture(cell.cell_contents, names) for cell in function.__closure__ or ()]
+        self._capture(function.__defaults__, names)
+
+    def _capture(self, value: Any, names: list[str]) -> Any:
+        """Add a value to the fingerprint, and return what stands for it in the compiled copy."""
+        if isinstance(value, enum.Enum):
+            self._parts.append(repr(value))
+        elif isinstance(value, _SCALARS):
+            self._parts.append(f"{type(value).__name__} {value!r}")
+        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            self._parts.append(f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}")
+            return value.copy()
+        elif isinstance(value, tuple):
+            self._parts.append(f"{len(value)} {getattr(value, '_fields', '')}")
+            return getattr(type(value), "_make", tuple)([self._capture(item, names) for item in value])
+        elif isinstance(value, type) and issubclass(value, tuple | enum.Enum):
+            members = getattr(value, "__members__", None), getattr(value, "_fields", None)
+            self._parts.append(f"{value.__name__} {members} {getattr(value, '_field_defaults', '')}")
+        elif hasattr(value, "intrinsic") and isinstance(value, types.FunctionType):
+            self._parts.append(f"{value.__module__}.{value.__name__}")
+            return value.intrinsic
+        elif _is_known(value):
+            self._parts.append(f"{getattr(value, '__module__', '')}.{value.__name__}")
+        elif isinstance(value, types.ModuleType):
+            return self._capture_module(value, names)
+        elif isinstance(value, types.FunctionType) or is_jitted(value):
+            helper = self._seen.get(value) or Snapshot(value, self._seen)
+            self._parts.append(helper.fingerprint)
+            self.cacheable &= helper.cacheable
+            return helper
+        else:
+            self._parts.append(uuid.uuid4().hex)
+            self.cacheable = False
+        return value
+
+    def _capture_module(self, module: types.ModuleType, names: list[str]) -> types.ModuleType:
+        """A stand-in with the attributes that the function may read. A name serves once along a path."""
+        stand_in = types.ModuleType(module.__name__)
+        for name in names:
+            if name in vars(module):
+                self._parts.append(name)
+                setattr(stand_in, name, self._capture(vars(module)[name], [n for n in names if n != name]))
+        return stand_in
+
+    def dispatcher(self, allocates: bool) -> Any:
+        """The function as Numba inlines it into a kernel."""
+        if allocates not in self._dispatchers:
+            self.compiled_copy(self.fingerprint, allocates, forceinline=True, no_cpython_wrapper=True)
+        return self._dispatchers[allocates]
+
+    def compiled_copy(self, tag: str, allocates: bool, **options: bool) -> Any:
+        function = self.function
+        if not isinstance(function, types.FunctionType):
+            raise numba.TypingError(f"{function!r} is not a plain function")
+        cells = tuple(types.CellType() for _ in self._cells)
+        namespace = {"__name__": __name__, "__builtins__": function.__builtins__}  # type: ignore[attr-defined]
+        copy = types.FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, cells)
+        # The tag keeps symbols apart when machine code from several processes is loaded into one.
+        copy.__qualname__ = f"{function.__name__}_{tag}"
+        dispatcher = numba.njit(copy, _nrt=allocates, error_model="numpy", no_cfunc_wrapper=True, **options)
+        if options.get("forceinline"):
+            self._dispatchers[allocates] = dispatcher
+        namespace.update({name: _compilable(value, allocates) for name, value in self._globals.items()})
+        for cell, value in zip(cells, self._cells, strict=True):
+            cell.cell_contents = _compilable(value, allocates)
+        return dispatcher
+
+
+@functools.cache
+def library_snapshot(function: Callable[..., Any]) -> Snapshot:
+    """The library's own functions never change, so they share snapshots, and compile once in a process."""
+    return _library.get(function) or Snapshot(function, _library)
+
+
+_library: dict[Any, Snapshot] = {}
+
+
+def _compilable(value: Any, allocates: bool) -> Any:
+    if isinstance(value, Snapshot):
+        return value.dispatcher(allocates)
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)([_compilable(item, allocates) for item in value])
+    if isinstance(value, types.ModuleType) and not _is_known(value):
+        module = types.ModuleType(value.__name__)
+        vars(module).update({name: _compilable(item, allocates) for name, item in vars(value).items()})
+        return module
+    return value
+
+
+def _is_known(value: Any) -> bool:
+    if isinstance(value, np.ufunc):
+        return True
+    home = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
+    named = hasattr(value, "__name__") and not hasattr(value, "py_func")
+    return named and isinstance(home, str) and home.partition(".")[0] in _KNOWN_PACKAGES
+
+
+def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _nested_code(constant)
+
+
+def _stable(constant: Any) -> Any:
+    """A set's order changes from one process to the next."""
+    return sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant

@@ -1,0 +1,100 @@
+"""Counter-based random numbers: a draw is a pure function of seed, lane, episode, step and purpose.
+
+A seed and a lane give a 64-bit key, held as two 32-bit words. Each episode adds a constant to the `low`
+word. Within an episode, a clock advances by `TICK` a step, and `draw` hashes key, clock and purpose.
+
+The functions mask with `WORD` and never cast, so the same source gives the same bits on Python
+integers, NumPy arrays, compiled scalars and SIMD lanes.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+WORD = 0xFFFFFFFF
+TICK = 0x9E3779B9
+_PER_TICK = pow(TICK, -1, 2**32)
+_EPISODE = 0x7F4A7C15
+_PER_EPISODE = pow(_EPISODE, -1, 2**32)
+
+# The purposes lie more than MAX_STEPS ticks apart, so no two draws of an episode share a counter.
+MAX_STEPS = 10**9
+OUTCOME, ACTION, EXPLORATION, SECOND_WORD = (purpose * (MAX_STEPS + 7) * TICK & WORD for purpose in range(4))
+
+
+class Key(NamedTuple):
+    low: int
+    high: int
+
+
+def draw(low: Any, high: Any, clock: Any, purpose: int) -> Any:
+    """32 random bits. The high ones are the best mixed: compare or scale the result, never take a modulus."""
+    counter = low + clock + purpose & WORD
+    mixed = (counter ^ counter >> 16 ^ high) * 0x21F0AAAD & WORD
+    # `low` enters again to part two episodes whose counters happen to meet.
+    return (mixed ^ mixed >> 15 ^ low) * 0x735A2D97 & WORD
+
+
+def clock_at(step: Any) -> Any:
+    """The clock at a step. The reset is step 0."""
+    return step * TICK & WORD
+
+
+def step_at(clock: Any) -> Any:
+    return clock * _PER_TICK & WORD
+
+
+def later_episode(low: Any, episodes: Any) -> Any:
+    """The low word of the same lane's key, so many episodes on."""
+    return low + (episodes * _EPISODE & WORD) & WORD
+
+
+def episodes_between(earlier_low: Any, later_low: Any) -> Any:
+    return (later_low - earlier_low & WORD) * _PER_EPISODE & WORD
+
+
+def lane_keys(seeds: ArrayLike, lanes: ArrayLike) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    """The low and high words of the first episode of each lane. The arguments broadcast."""
+    seeds, lanes = (np.array(values, np.uint64, ndmin=1) for values in (seeds, lanes))
+    keys = _splitmix(_splitmix(seeds) + lanes * 0x9E3779B97F4A7C15)
+    return keys.astype(np.uint32), (keys >> 32).astype(np.uint32)
+
+
+def episode_key(seed: int, episode: int = 0) -> Key:
+    """The key of an episode of a seed. A lane holds 2**32 episodes, and the next lane goes on from there."""
+    low, high = lane_keys(seed, episode >> 32)
+    return Key(later_episode(int(low[0]), episode & WORD), int(high[0]))
+
+
+def _splitmix(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    words = words + 0x9E3779B97F4A7C15
+    words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
+    words = (words ^ words >> 27) * 0x94D049BB133111EB
+    return words ^ words >> 31
+
+
+def threshold(probability: Any) -> Any:
+    """How many of the 2**32 values of a draw make up this probability, as a float."""
+    return np.floor(probability * 2.0**32 + 0.5)
+
+
+def uniform(chance: Key, index: int = 0) -> float:
+    """A number in [0, 1), for a model's `reset` or `step`. Each `index` gives an independent draw."""
+    return _indexed_bits(chance, index) / 2.0**32
+
+
+def integer(chance: Key, count: int, index: int = 0) -> int:
+    """One of 0 to `count` − 1, for `count` up to 2**31."""
+    return _indexed_bits(chance, index) * count >> 32
+
+
+def normal(chance: Key, index: int = 0) -> float:
+    """A standard normal number, by the Box–Muller transform."""
+    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(chance, index)))
+    return radius * math.cos(2.0 * math.pi * uniform(chance, -1 - index))
+
+
+def _indexed_bits(chance: Key, index: int) -> int:
+    return draw(chance.low, chance.high, clock_at(int(index)), OUTCOME)

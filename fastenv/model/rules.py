@@ -1,0 +1,167 @@
+"""A model as kernels see it, and the parts of the contract that every runner gets from here."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv.model import random
+from fastenv.model.contract import Model, ModelFault, Outcomes
+
+Row = NDArray[Any]
+
+# Faults of the contract. A model's own faults are positive.
+REWARD_NOT_FINITE, DEAD_END, BAD_PROBABILITIES = -1, -2, -3
+PROBABILITY_TOLERANCE = 1e-6
+_CONTRACT_FAULTS = {
+    REWARD_NOT_FINITE: "the reward is not a finite float32",
+    DEAD_END: "no action is legal, but the state is not terminal",
+    BAD_PROBABILITIES: "the probabilities of the outcomes must be from 0 to 1, and add up to 1",
+}
+_LARGEST_REWARD = 3.4028234e38
+
+
+class Rules(NamedTuple):
+    """The model's parameters and functions, with a default in place of each one that it leaves out."""
+
+    params: Any
+    outcomes_per_reset: int
+    outcomes_per_step: int
+    reset: Callable[..., None]
+    step: Callable[..., tuple[float, int]]
+    terminal: Callable[..., bool]
+    legal: Callable[..., None]
+    observe: Callable[..., None]
+    player: Callable[..., int]
+    valid: Callable[..., bool]
+    row: Callable[..., int]
+    reset_probability: Callable[..., float]
+    step_probability: Callable[..., float]
+    chance: Callable[..., tuple[Any, int]]
+
+
+def rules_of(model: Model, prepare: Callable[[Callable[..., Any]], Any], constant: Callable[[int], int]) -> Rules:
+    """`prepare` makes each function ready for a back end, and `constant` each count."""
+    outcomes = model.outcomes or Outcomes()
+    functions = (
+        model.reset,
+        model.step,
+        model.terminal,
+        model.legal or _every_action,
+        model.observe or _the_state,
+        model.player or _zero,
+        model.valid or _any_row,
+        model.finite.row if model.finite else _zero,
+        outcomes.reset_probability or _certain_reset,
+        outcomes.step_probability or _certain_step,
+        _sampled_outcome if model.outcomes else _fresh_key,
+    )
+    counts = constant(outcomes.per_reset), constant(outcomes.per_step)
+    return Rules(model.params, *counts, *map(prepare, functions))
+
+
+def fault_error(model: Model, fault: int, where: str) -> ModelFault:
+    own = model.faults[fault - 1] if 0 < fault <= len(model.faults) else f"fault {fault}"
+    return ModelFault(f"{model.name}, {where}: {_CONTRACT_FAULTS.get(fault, own)}")
+
+
+RESET = -1  # in place of an action
+
+
+def start(rules: Rules, state: Row, low: int, high: int) -> int:
+    """Write the first state of the episode with this key. Returns a fault, or 0."""
+    chance, fault = rules.chance(rules, state, RESET, int(low), int(high), 0)
+    fill(state, 0)
+    rules.reset(rules.params, state, chance)
+    return fault
+
+
+def advance(rules: Rules, state: Row, action: int, low: int, high: int, step: int) -> tuple[float, int]:
+    """Take step number `step` (from 1) in place. Returns the reward, and a fault or 0."""
+    if rules.terminal(rules.params, state):
+        return 0.0, 0
+    chance, fault = rules.chance(rules, state, int(action), int(low), int(high), random.clock_at(int(step)))
+    if fault:
+        return 0.0, fault
+    return apply(rules, state, int(action), chance)
+
+
+def apply(rules: Rules, state: Row, action: int, chance: Any) -> tuple[float, int]:
+    reward, fault = rules.step(rules.params, state, action, chance)
+    if not fault and not abs(reward) <= _LARGEST_REWARD:
+        return 0.0, REWARD_NOT_FINITE
+    return np.float64(reward), np.int64(fault)
+
+
+def write_mask(rules: Rules, state: Row, mask: Row) -> None:
+    fill(mask, 0)
+    if not rules.terminal(rules.params, state):
+        rules.legal(rules.params, state, mask)
+
+
+def write_observation(rules: Rules, state: Row, observation: Row) -> None:
+    fill(observation, 0)
+    rules.observe(rules.params, state, observation)
+
+
+def probability(rules: Rules, state: Row, action: int, outcome: int) -> float:
+    if action == RESET:
+        return np.float64(rules.reset_probability(rules.params, outcome))
+    return np.float64(rules.step_probability(rules.params, state, action, outcome))
+
+
+def count_outcomes(rules: Rules, action: int) -> int:
+    return rules.outcomes_per_reset if action == RESET else rules.outcomes_per_step
+
+
+def fill(row: Row, value: int) -> None:
+    for index in range(len(row)):
+        row[index] = value
+
+
+def copy_row(source: Row, target: Row) -> None:
+    for index in range(len(target)):
+        target[index] = source[index]
+
+
+def _sampled_outcome(rules: Rules, state: Row, action: int, low: int, high: int, clock: int) -> tuple[int, int]:
+    """Invert the cumulative distribution, with the thresholds that `fastenv.tables` packs."""
+    bits = random.draw(low, high, clock, random.OUTCOME)
+    chosen, total, negative = 0, 0.0, False
+    for outcome in range(count_outcomes(rules, action)):
+        share = probability(rules, state, action, outcome)
+        chosen = max(chosen, outcome * ((share > 0) & (bits >= random.threshold(total))))  # with no branch
+        negative |= share < 0
+        total += share
+    return chosen, 0 if math.fabs(total - 1) <= PROBABILITY_TOLERANCE and not negative else BAD_PROBABILITIES
+
+
+def _fresh_key(rules: Rules, state: Row, action: int, low: int, high: int, clock: int) -> tuple[random.Key, int]:
+    first = random.draw(low, high, clock, random.OUTCOME)
+    return random.Key(first, random.draw(low, high, clock, random.SECOND_WORD)), 0
+
+
+def _every_action(params: Any, state: Row, mask: Row) -> None:
+    fill(mask, 1)
+
+
+def _the_state(params: Any, state: Row, observation: Row) -> None:
+    copy_row(state, observation)
+
+
+def _zero(params: Any, state: Row) -> int:
+    return 0
+
+
+def _any_row(params: Any, state: Row) -> bool:
+    return True
+
+
+def _certain_reset(params: Any, outcome: int) -> float:
+    return 1.0
+
+
+def _certain_step(params: Any, state: Row, action: int, outcome: int) -> float:
+    return 1.0
