@@ -109,7 +109,10 @@ def numba_type(value: Any, allocates: bool) -> Any:
         dtype = numpy_support.from_dtype(value.dtype)
         return BorrowedType(dtype, value.ndim, layout, readonly=not value.flags.writeable)
     if isinstance(value, tuple):
-        return types.BaseTuple.from_types([numba_type(item, allocates) for item in value], type(value))
+        items = [numba_type(item, allocates) for item in value]
+        if hasattr(value, "_fields") and any(isinstance(item, ConstantType) for item in items):
+            return types.NamedTuple(items, type(value))  # `from_types` would forget the constants' values
+        return types.BaseTuple.from_types(items, type(value))
     if isinstance(value, Snapshot | python_types.FunctionType):
         return FunctionType(_snapshot(value), allocates)
     if isinstance(value, Constant):

@@ -1,229 +1,98 @@
-"""Rollouts of a finite model. With the policy folded in, it is a Markov chain, and a step is one draw.
+"""A finite model with a policy folded in: a Markov chain, in which a whole step is one draw.
 
-State 0 of the chain is "between episodes": its outcomes are the first states, and every ending leads to
-it. So a reset is a step like any other, and the SIMD loops have no branch.
+State 0 of the chain is "between episodes". Every ending leads to it, and its outcomes begin the next
+episode, so a reset is a move like any other and the SIMD loops need no branch.
 """
 
+import dataclasses
 import weakref
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv import backend
-from fastenv.backend.simd import WIDTH, Lanes, convert, lane_bits, lowest_bit, record, span, where
-from fastenv.backend.threads import Task, budgets
-from fastenv.model import Model, random
-from fastenv.model.rules import copy_row
-from fastenv.rollouts.results import Share
-from fastenv.tables import Sampler, Transitions, make_sampler, policy_probabilities, searchable, tabulate
-from fastenv.tables.sampler import Searchable, search
+from fastenv.model import Model
+from fastenv.tables import Sampler, Tabulation, Transitions, make_sampler, policy_probabilities, tabulate
 
-LANES = 256  # lane i plays episodes i, i + LANES, ...
-_SPAN = 2 * WIDTH  # two vectors at a time hide the latency of the search
-_GROUPS = LANES // _SPAN
-_BURST = 256  # ticks over which rewards add up in float32
+_MOST_JOINED = 2**14
+_MOVE = np.dtype(
+    [
+        ("origin", np.uint32),  # states of the chain
+        ("successor", np.uint32),
+        ("from_slot", np.uint32),  # states of the model
+        ("to_slot", np.uint32),
+        ("action", np.int32),
+        ("reward", np.float32),
+        ("probability", np.float64),
+    ],
+    align=True,
+)
 
 
-class _Chain(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Chain:
+    moves: NDArray[np.void]  # in the order of `transitions`
     transitions: Transitions
-    action: NDArray[np.int32]  # (outcomes,)
-    slot: NDArray[np.uint32]  # (outcomes,): the successor in the model's tabulation
     sampler: Sampler
+    idle_moves: int  # in each episode: 1 if state 0 only resets, and 0 if it takes the first step as well
+    exact_terms: float  # how many rewards can be added up in float32 with no rounding
 
 
-class _Paths(NamedTuple):
-    sampler: Searchable
-    action: NDArray[np.int32]
-    slot: NDArray[np.uint32]
-    states: NDArray[Any]
+_uniform_chains: "weakref.WeakKeyDictionary[Model, Chain]" = weakref.WeakKeyDictionary()
 
 
-_uniform_chains: "weakref.WeakKeyDictionary[Model, _Chain]" = weakref.WeakKeyDictionary()
+def chain_of(model: Model, policy: Any) -> Chain:
+    if policy is not None:
+        return _fold(tabulate(model), policy)
+    if model not in _uniform_chains:
+        _uniform_chains[model] = _fold(tabulate(model), None)
+    return _uniform_chains[model]
 
 
-class ChainPlayer:
-    def __init__(self, model: Model, policy: Any) -> None:
-        if policy is None and model not in _uniform_chains:
-            _uniform_chains[model] = _fold(model, None)
-        self.model = model
-        self.chain = _uniform_chains[model] if policy is None else _fold(model, policy)
-        self.paths: _Paths | None = None
-
-    def share_size(self, episodes: int) -> int:
-        """Large, as lanes idle at the end of a share; and a power of two of them, to spread evenly."""
-        shares = 1 << (max(min(episodes >> 16, 2), episodes >> 20, 1).bit_length() - 1)
-        return min(-(-episodes // shares), 2**21) if episodes < 2**32 else 2**26
-
-    def play(self, share: Share) -> Task:
-        return self._play_paths(share) if len(share.final_states) else self._play_lanes(share)
-
-    def _play_lanes(self, share: Share) -> Task:
-        words, wide = (np.uint32, LANES), (np.float64, LANES)
-        pool = record(
-            source=words, clock=words, low=words, bits=words, end_low=words, ticks=words, last_clock=words,
-            recent=(np.float32, LANES), earned=wide, last_earned=wide, episode=words,
-        )  # fmt: skip
-        lanes = np.arange(LANES)
-        pool.episode[:] = lanes
-        pool.low[:] = random.later_episode(share.low, lanes)
-        pool.end_low[:] = random.later_episode(share.low, lanes + (share.count - lanes + LANES - 1) // LANES * LANES)
-        arguments = self.chain.sampler, share, pool
-        kernel, left = backend.specialise(_keep_each if len(share.returns) else _keep_totals, *arguments, 0), share.count
-        for budget in budgets(2**16):
-            before, left = left, kernel(*arguments, budget)
-            yield before - left
-            if not left:
-                return
-
-    def _play_paths(self, share: Share) -> Task:
-        if self.paths is None:
-            sampler, kept = searchable(self.chain.transitions)
-            self.paths = _Paths(sampler, self.chain.action[kept], self.chain.slot[kept], tabulate(self.model).states)
-        kernel, done = backend.specialise(_keep_paths, self.paths, share, 0, 0), 0
-        for budget in budgets(2**16):
-            before, done = done, kernel(self.paths, share, done, budget)
-            yield done - before
-            if done == share.count:
-                return
+def _fold(table: Tabulation, policy: Any) -> Chain:
+    moves = _moves(table, policy)
+    joined = _with_first_step(moves)
+    moves = moves if joined is None else joined
+    # Moves that differ only in their action end up side by side, where the sampler merges them.
+    moves = moves[np.lexsort((moves["reward"], moves["successor"], moves["origin"]))]
+    first = np.searchsorted(moves["origin"], np.arange(table.live.sum() + 2))
+    transitions = Transitions(first, *(moves[name].copy() for name in ("probability", "successor", "reward")))
+    return Chain(moves, transitions, make_sampler(transitions), int(joined is None), _exact_terms(moves["reward"]))
 
 
-def _fold(model: Model, policy: Any) -> _Chain:
-    table = tabulate(model)
+def _moves(table: Tabulation, policy: Any) -> NDArray[np.void]:
     _, probability, slot, reward = table.transitions
     source = table.transitions.source
-    probability = probability * np.append(policy_probabilities(table, policy), 1)[source]
+    row, action = np.divmod(source, table.legal.shape[1])
     number = np.append(np.cumsum(table.live) * table.live, 0)  # of each row, and of the reset
-    origin, successor = number[source // model.num_actions], np.where(slot & 1, 0, number[slot >> 1])
-    # Sorting puts side by side the outcomes that differ only in their action, so that the sampler merges them.
-    order = np.lexsort((reward, successor, origin))
-    order = order[probability[order] > 0]
-    first = np.searchsorted(origin[order], np.arange(table.live.sum() + 2))
-    transitions = Transitions(first, probability[order], successor[order].astype(np.uint32), reward[order])
-    action = (source[order] % model.num_actions).astype(np.int32)
-    return _Chain(transitions, action, slot[order], make_sampler(transitions))
+    moves = np.empty(len(source), _MOVE)
+    moves["origin"], moves["successor"] = number[row], np.where(slot & 1, 0, number[slot >> 1])
+    moves["from_slot"], moves["to_slot"], moves["action"], moves["reward"] = 2 * row, slot, action, reward
+    moves["probability"] = probability * np.append(policy_probabilities(table, policy), 1)[source]
+    return moves[moves["probability"] > 0]
 
 
-def _draw(share: Share, pool: Any, at: Lanes) -> Lanes:
-    return random.draw(pool.low[at], share.high, pool.clock[at], random.OUTCOME)
+def _with_first_step(moves: NDArray[np.void]) -> NDArray[np.void] | None:
+    """Join each reset to the step that follows, saving a move an episode; unless that deepens the search."""
+    resets, steps = moves[moves["origin"] == 0], moves[moves["origin"] > 0]
+    if len(moves) > _MOST_JOINED or (resets["successor"] == 0).any():
+        return None
+    odds = np.bincount(resets["successor"], resets["probability"], moves["origin"].max() + 1)
+    openings = steps[odds[steps["origin"]] > 0]
+    openings["probability"] *= odds[openings["origin"]]
+    openings["origin"] = 0
+    joined = np.concatenate([openings, steps])
+    return joined if _depth(joined) <= _depth(moves) else None
 
 
-def _tick(sampler: Sampler, share: Share, pool: Any, at: Lanes, bits: Lanes) -> tuple[Lanes, Lanes]:
-    """Step or reset each lane of a span. Returns the rewards, and where an episode ended."""
-    low, clock = pool.low[at], pool.clock[at]
-    successor, reward = sampler.pick(sampler, pool.source[at], bits)  # type: ignore[arg-type]
-    successor = where(clock == random.clock_at(share.limit), 0, successor)
-    ended = successor == 0
-    pool.source[at] = successor
-    pool.clock[at] = where(ended, 0, clock + random.TICK)
-    pool.low[at] = where(ended, random.later_episode(low, LANES), low)
-    return reward, ended
+def _depth(moves: NDArray[np.void]) -> int:
+    distinct = set(moves[["origin", "successor", "reward"]].tolist())
+    return int(np.bincount([origin for origin, _, _ in distinct]).max() - 1).bit_length()
 
 
-def _keep_totals(sampler: Sampler, share: Share, pool: Any, ticks: int) -> int:
-    """Go on for about so many ticks. Returns the number of episodes left."""
-    while True:
-        fewest, left = _episodes_left(pool)
-        if left == 0:
-            share.total_steps[0] -= share.count  # the ticks that were resets
-            for lane in range(LANES):
-                share.total_return[0] += pool.earned[lane]
-        if left == 0 or ticks <= 0:
-            return left
-        # While no lane can run out of episodes, nothing needs to check for that.
-        if fewest >= 16:
-            burst = min(fewest, _BURST)
-            _burst(sampler, share, pool, burst)
-        else:
-            burst = 32
-            _careful_burst(sampler, share, pool, burst)
-        ticks -= burst
-        counted = 0
-        for lane in range(LANES):
-            pool.earned[lane] += pool.recent[lane]
-            counted += int(pool.ticks[lane])
-            pool.recent[lane], pool.ticks[lane] = 0, 0
-        share.total_steps[0] += counted
-
-
-def _episodes_left(pool: Any) -> tuple[int, int]:
-    fewest, total = random.WORD, 0
-    for lane in range(LANES):
-        left = random.episodes_between(int(pool.low[lane]), int(pool.end_low[lane])) // LANES
-        fewest, total = min(fewest, left), total + left
-    return fewest, total
-
-
-def _burst(sampler: Sampler, share: Share, pool: Any, ticks: int) -> None:
-    for group in range(_GROUPS):
-        at = span(group, _SPAN)
-        pool.bits[at], pool.ticks[at] = _draw(share, pool, at), ticks
-    for _ in range(ticks):
-        for group in range(_GROUPS):
-            at = span(group, _SPAN)
-            reward, _ended = _tick(sampler, share, pool, at, pool.bits[at])
-            pool.recent[at] = pool.recent[at] + reward
-            # Drawing for lanes half a round away gives the processor independent work for its multipliers.
-            ahead = span((group + _GROUPS // 2) % _GROUPS, _SPAN)
-            pool.bits[ahead] = _draw(share, pool, ahead)
-
-
-def _careful_burst(sampler: Sampler, share: Share, pool: Any, ticks: int) -> None:
-    groups = min(_GROUPS, (share.count + _SPAN - 1) // _SPAN)
-    for _ in range(ticks):
-        for group in range(groups):
-            at = span(group, _SPAN)
-            low = pool.low[at]
-            playing = low != pool.end_low[at]
-            reward, _ended = _tick(sampler, share, pool, at, _draw(share, pool, at))
-            pool.low[at] = where(playing, pool.low[at], low)
-            pool.recent[at] = pool.recent[at] + where(playing, reward, 0)
-            pool.ticks[at] = pool.ticks[at] + convert(playing, np.uint32)
-
-
-def _keep_each(sampler: Sampler, share: Share, pool: Any, ticks: int) -> int:
-    """Go on for so many ticks. Returns the number of episodes left. A lane that has run out plays on, unseen."""
-    left = share.count
-    for lane in range(LANES):
-        left -= int(pool.episode[lane]) // LANES
-    groups = min(_GROUPS, (share.count + _SPAN - 1) // _SPAN)
-    total, steps = 0.0, 0
-    while left and ticks:
-        ticks -= 1
-        for group in range(groups):
-            at = span(group, _SPAN)
-            pool.last_clock[at] = pool.clock[at]
-            reward, ended = _tick(sampler, share, pool, at, _draw(share, pool, at))
-            earned = pool.earned[at] + convert(reward, np.float64)
-            pool.last_earned[at], pool.earned[at] = earned, where(ended, 0, earned)
-            pool.bits[group] = lane_bits(ended)
-        for group in range(groups):
-            endings = int(pool.bits[group])
-            while endings:
-                lane = group * _SPAN + lowest_bit(endings)
-                endings &= endings - 1
-                episode = pool.episode[lane]
-                if episode < share.count:
-                    length = random.step_at(int(pool.last_clock[lane]))
-                    share.returns[episode], share.lengths[episode] = pool.last_earned[lane], length
-                    total, steps, left = total + pool.last_earned[lane], steps + length, left - 1
-                    pool.episode[lane] = episode + LANES
-    share.total_return[0] += total
-    share.total_steps[0] += steps
-    return left
-
-
-def _keep_paths(paths: _Paths, share: Share, episode: int, budget: int) -> int:
-    """Play again whole episodes of known length, for about `budget` steps. Returns the next episode."""
-    while episode < share.count and budget > 0:
-        low, start = random.later_episode(share.low, episode), share.offsets[episode]
-        outcome = search(paths.sampler, 0, random.draw(low, share.high, 0, random.OUTCOME))
-        for step in range(share.lengths[episode]):
-            copy_row(paths.states[paths.slot[outcome]], share.states[start + step])
-            bits = random.draw(low, share.high, random.clock_at(step + 1), random.OUTCOME)
-            outcome = search(paths.sampler, paths.sampler.outcomes[outcome]["successor"], bits)
-            share.actions[start + step] = paths.action[outcome]
-            share.rewards[start + step] = paths.sampler.outcomes[outcome]["reward"]
-        copy_row(paths.states[paths.slot[outcome]], share.final_states[episode])
-        episode, budget = episode + 1, budget - int(share.lengths[episode]) - 1
-    return episode
+def _exact_terms(rewards: NDArray[np.float32]) -> float:
+    for scale in (1.0, 16.0, 256.0):
+        units = np.abs(rewards, dtype=np.float64) * scale
+        if (units == np.floor(units)).all():
+            return 2**24 / max(units.max(), 1)
+    return 0

@@ -17,7 +17,8 @@ class DirectPlayer:
     def __init__(self, model: Model) -> None:
         self.model = model
 
-    def share_size(self, episodes: int) -> int:
+    def share_size(self, episodes: int, threads: int) -> int:
+        """The same for any number of threads, so that the total is rounded in the same way."""
         return min(2**24, max(32, -(-episodes // 64)))
 
     def play(self, share: Share) -> Task:

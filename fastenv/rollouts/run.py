@@ -11,7 +11,7 @@ from fastenv import backend, checks
 from fastenv.backend.threads import run_tasks, thread_count
 from fastenv.model import Model, random
 from fastenv.progress import progress_bar
-from fastenv.rollouts.chain import ChainPlayer
+from fastenv.rollouts.chain_player import ChainPlayer
 from fastenv.rollouts.direct import DirectPlayer
 from fastenv.rollouts.results import Rollout, Share, Trajectories
 
@@ -45,7 +45,7 @@ def rollout(
         raise ValueError(f"a table policy needs a finite model with one player, which {model.name} is not")
     kept = episodes if per_episode else 0
     checks.require_memory(8 * kept, f"the returns and lengths of {episodes:,} episodes", "pass per_episode=False")
-    player = ChainPlayer(model, policy) if tabular else DirectPlayer(model)
+    player = ChainPlayer(model, policy, limit) if tabular else DirectPlayer(model)
     returns, lengths = np.empty(kept, np.float32), np.empty(kept, np.int32)
 
     def play(steps: Trajectories) -> tuple[float, int]:
@@ -59,8 +59,7 @@ def rollout(
                 key = random.episode_key(seed, first)
                 yield player.play(Share(first, last - first, *key, limit, *totals[-1], returns[own], lengths[own], *paths))
 
-        # The shares do not depend on the threads, so neither does the rounding of the total.
-        size = player.share_size(episodes)
+        size = player.share_size(episodes, threads)
         with progress_bar(f"{model.name}: {episodes:,} episodes", episodes, progress) as report:
             run_tasks(tasks(), min(threads, -(-episodes // size)), report)
         return math.fsum(total[0] for total, _ in totals), sum(int(count[0]) for _, count in totals)

@@ -2,6 +2,7 @@
 
 from fastenv.tables.policy import policy_probabilities
 from fastenv.tables.sampler import Sampler, make_sampler, searchable
-from fastenv.tables.tabulation import Tabulation, Transitions, tabulate
+from fastenv.tables.tabulation import Tabulation, tabulate
+from fastenv.tables.transitions import Transitions
 
 __all__ = ["Sampler", "Tabulation", "Transitions", "make_sampler", "policy_probabilities", "searchable", "tabulate"]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastenv import backend
 from fastenv.backend.simd import WIDTH, Lanes, Table, each_lane, lookup, register_table, where
 from fastenv.model import random
-from fastenv.tables.tabulation import Transitions
+from fastenv.tables.transitions import Transitions
 
 _MOST_LEVELS = 4
 _MOST_SOURCES = 1024

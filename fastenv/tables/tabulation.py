@@ -1,6 +1,7 @@
 """Every reachable state of a finite model and every outcome of its actions, found by running its rules."""
 
 import dataclasses
+import functools
 import weakref
 from typing import Any, NamedTuple
 
@@ -11,27 +12,13 @@ from fastenv import backend, checks
 from fastenv.model import Model, ModelFault
 from fastenv.model import rules as contract
 from fastenv.model.rules import RESET, Row, Rules
+from fastenv.tables.sampler import Sampler, make_sampler
+from fastenv.tables.transitions import Transitions
 
 # Environments step small models through their tables, so those hold the illegal actions too.
 _SMALL_CELLS = 1024
 _CELLS_PER_CALL = 2**14
 _ROW_OUT_OF_RANGE, _ROW_SHARED = -101, -102
-
-
-class Transitions(NamedTuple):
-    """Distributions over outcomes, end to end: those of source i are `first[i]` up to `first[i + 1]`.
-
-    A successor is a slot: twice the row, plus 1 if the state is terminal.
-    """
-
-    first: NDArray[np.int64]  # (sources + 1,)
-    probability: NDArray[np.float64]  # (outcomes,), none of them 0
-    successor: NDArray[np.uint32]  # (outcomes,)
-    reward: NDArray[np.float32]  # (outcomes,)
-
-    @property
-    def source(self) -> NDArray[np.int64]:
-        return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,6 +35,10 @@ class Tabulation:
     @property
     def reset_source(self) -> int:
         return self.legal.size
+
+    @functools.cached_property
+    def sampler(self) -> Sampler:
+        return make_sampler(self.transitions)
 
 
 class _Search(NamedTuple):

@@ -6,24 +6,25 @@ operand takes the type of the lanes, and nothing widens. With a width of 1 the s
 """
 
 from fastenv.backend.simd.isa import WIDTH
-from fastenv.backend.simd.lanes import Lanes, convert, each_lane, lane_bits, lowest_bit, maximum, span, where
+from fastenv.backend.simd.lanes import Lanes, convert, each_lane, maximum, span, where
 from fastenv.backend.simd.lookup import Table, lookup, register_table
-from fastenv.backend.simd.memory import aligned_zeros, record, store_bits, store_within
-from fastenv.backend.simd.rows import load_rows
+from fastenv.backend.simd.memory import aligned_zeros, append_lanes, record, records, store_bits, store_within
+from fastenv.backend.simd.rows import ROW_SLACK, load_rows
 
 __all__ = [
+    "ROW_SLACK",
     "WIDTH",
     "Lanes",
     "Table",
     "aligned_zeros",
+    "append_lanes",
     "convert",
     "each_lane",
-    "lane_bits",
     "load_rows",
     "lookup",
-    "lowest_bit",
     "maximum",
     "record",
+    "records",
     "register_table",
     "span",
     "store_bits",

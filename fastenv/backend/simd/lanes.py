@@ -221,29 +221,6 @@ def convert(value: Lanes, dtype: Any) -> Lanes:
     return value.astype(dtype)
 
 
-def _lane_bits(_typing: Any, condition: Any) -> Any:
-    def emit(_context: Any, builder: Any, _call: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(condition.width)), ir.IntType(64))
-
-    return types.int64(condition), emit
-
-
-@primitive(_lane_bits)
-def lane_bits(condition: Lanes) -> int:
-    """An integer with bit i set where lane i is true."""
-    return sum(1 << int(lane) for lane in np.flatnonzero(condition))
-
-
-def _lowest_bit(_typing: Any, _word: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
-
-
-@primitive(_lowest_bit)
-def lowest_bit(word: int) -> int:
-    """The position of the lowest bit that is set."""
-    return (word & -word).bit_length() - 1
-
-
 def _each_lane(typing: Any, function: Any, shared: Any, first: Any, second: Any) -> Any:
     scalar_call = typing.resolve_function_type(function, (shared, first.dtype, second.dtype), {})
     results = [LanesType(dtype, first.width) for dtype in scalar_call.return_type]

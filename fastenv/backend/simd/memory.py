@@ -1,5 +1,6 @@
 """Moving lanes to and from arrays."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin
 from numpy.typing import DTypeLike, NDArray
 
+from fastenv.backend.simd import isa
 from fastenv.backend.simd.lanes import (
     I32,
     Lanes,
@@ -35,16 +38,24 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike, slack: int = 0
     return np.ndarray(shape, dtype, buffer, offset=-buffer.ctypes.data % CACHE_LINE)
 
 
-def record(**fields: Any) -> Any:
-    """One zeroed record of (dtype, shape) fields, each on its own cache lines.
+def records(count: int, **fields: Any) -> NDArray[np.void]:
+    """Zeroed records of (dtype, shape) fields, each field on cache lines of its own.
 
-    A kernel reaches all of them from one register, and knows their shapes when it is compiled.
+    A kernel reaches all of a record's fields from one register, and knows their shapes when it is compiled.
     """
-    formats = [np.dtype(field) for field in fields.values()]
-    sizes = [-(-field.itemsize // CACHE_LINE) * CACHE_LINE for field in formats]
-    offsets = np.cumsum([0, *sizes]).tolist()
-    layout = {"names": list(fields), "formats": formats, "offsets": offsets[:-1], "itemsize": offsets[-1]}
-    return aligned_zeros(1, np.dtype((np.record, np.dtype(layout, align=True))))[0]  # type: ignore[call-overload]
+    return aligned_zeros(count, _layout(tuple(fields.items())))
+
+
+def record(**fields: Any) -> Any:
+    return records(1, **fields)[0]
+
+
+@functools.lru_cache
+def _layout(fields: tuple[tuple[str, Any], ...]) -> np.dtype[Any]:
+    formats = [np.dtype(field) for _, field in fields]
+    *offsets, size = np.cumsum([0, *(-(-field.itemsize // CACHE_LINE) * CACHE_LINE for field in formats)]).tolist()
+    layout: Any = {"names": [name for name, _ in fields], "formats": formats, "offsets": offsets, "itemsize": size}
+    return np.dtype((np.record, np.dtype(layout, align=True)))
 
 
 def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -145,3 +156,47 @@ def store_bits(array: NDArray[np.int8], at: Lanes, words: Lanes, columns: int) -
     """Spread the low bits of each uint32 lane over its row of an (n, columns) array, as far as the rows go."""
     inside = at < len(array)
     array[at[inside]] = words[inside, None] >> np.arange(columns) & 1
+
+
+# For each byte, the positions of its set bits, packed from the low end.
+_SET_BITS = [sum(bit << 8 * n for n, bit in enumerate(b for b in range(8) if byte >> b & 1)) for byte in range(256)]
+
+
+def _positions(builder: Any, condition: Any) -> Any:
+    """The numbers of the true lanes of one vector, followed by filler."""
+    width = condition.type.count
+    numbers = constant(I32, range(width))
+    if width == 16 and isa.AVX512:
+        return call_llvm(builder, "llvm.x86.avx512.mask.compress.v16i32", numbers.type, numbers, numbers, condition)
+    word = ir.IntType(64)
+    table = builder.module.globals.get("set_bits") or cgutils.global_constant(
+        builder, "set_bits", ir.Constant(ir.ArrayType(word, 256), _SET_BITS)
+    )
+    byte = builder.zext(builder.bitcast(condition, ir.IntType(width)), word)
+    packed = builder.bitcast(builder.gep(table, [word(0), byte]), _BYTE.as_pointer())
+    return builder.zext(load_vector(builder, packed, width), numbers.type)
+
+
+def _append_lanes(_typing: Any, queue: Any, _count: Any, condition: Any, _first: Any) -> Any:
+    def emit(context: Any, builder: Any, _call: Any, values: Any) -> Any:
+        count, width = values[1], min(condition.width, isa.WIDTH)
+        for offset in range(0, condition.width, width):
+            part = shuffle(builder, values[2], values[2], range(offset, offset + width))
+            first = splat(builder, builder.add(builder.trunc(values[3], I32), I32(offset)), width)
+            end = element_pointer(context, builder, queue, values[0], count)
+            store_vector(builder, end, builder.add(_positions(builder, part), first))
+            count = builder.add(count, builder.ctpop(builder.zext(builder.bitcast(part, ir.IntType(width)), count.type)))
+        return count
+
+    return types.int64(queue, types.int64, condition, types.int64), emit
+
+
+@primitive(_append_lanes)
+def append_lanes(queue: NDArray[np.uint32], count: int, condition: Lanes, first: int) -> int:
+    """Add `first + lane` to a queue of `count` items for each true lane, with no branch. Returns the new count.
+
+    The queue needs room for all the lanes, true or not.
+    """
+    found = first + np.flatnonzero(condition)
+    queue[count : count + len(found)] = found
+    return count + len(found)

@@ -1,0 +1,221 @@
+"""Playing a chain: many episodes at a time in SIMD lanes, or one at a time to record its steps."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv import backend
+from fastenv.backend.simd import WIDTH, Lanes, append_lanes, convert, record, span, where
+from fastenv.backend.threads import Task, budgets
+from fastenv.model import Model, random
+from fastenv.model.rules import copy_row
+from fastenv.rollouts.chain import chain_of
+from fastenv.rollouts.results import Share
+from fastenv.tables import Sampler, searchable, tabulate
+from fastenv.tables.sampler import Searchable, search
+
+LANES = 256  # lane i plays episodes i, i + LANES, ... of a share, one move a tick
+_SPAN = 2 * WIDTH  # two vectors at a time hide the latency of the search
+_GROUPS = LANES // _SPAN
+_LONG_BURST, _SHORT_BURST, _RECORDED_BURST = 2048, 32, 8
+
+
+class _Game(NamedTuple):
+    sampler: Sampler
+    high: int
+    last_clock: int  # of the move that reaches the time limit
+    idle_moves: int
+
+
+class _Paths(NamedTuple):
+    sampler: Searchable
+    moves: NDArray[np.void]
+    states: NDArray[Any]
+    idle_moves: int
+
+
+class ChainPlayer:
+    def __init__(self, model: Model, policy: Any, limit: int) -> None:
+        self.model, self.chain = model, chain_of(model, policy)
+        self.exact = self.chain.exact_terms >= max(limit, _LONG_BURST)
+
+    def share_size(self, episodes: int, threads: int) -> int:
+        """Large, since lanes idle at the end of a share. Unless sums are exact, it ignores the threads."""
+        parts = threads if self.exact else 1 << max((episodes >> 19).bit_length() - 1, 1)
+        parts *= -(-episodes // (parts << 23))
+        return max(-(-episodes // parts), 2**14)
+
+    def play(self, share: Share) -> Task:
+        arguments: tuple[Any, ...]
+        if len(share.final_states):
+            function, arguments = _keep_paths, (self._paths, share, np.zeros(1, np.int64))
+        else:
+            idle = self.chain.idle_moves
+            game = _Game(self.chain.sampler, share.high, random.clock_at(share.limit - 1 + idle), idle)
+            function = _keep_each if len(share.returns) else _keep_totals  # type: ignore[assignment]
+            arguments = game, share, self._pool(share)
+        kernel, left = backend.specialise(function, *arguments, 0), share.count
+        for budget in budgets(2**14):
+            before, left = left, kernel(*arguments, budget)
+            yield before - left
+            if not left:
+                return
+
+    @functools.cached_property
+    def _paths(self) -> _Paths:
+        sampler, kept = searchable(self.chain.transitions)
+        return _Paths(sampler, self.chain.moves[kept], tabulate(self.model).states, self.chain.idle_moves)
+
+    def _pool(self, share: Share) -> Any:
+        words, money = (np.uint32, LANES), np.float32 if self.exact else np.float64
+        pool = record(
+            source=words,
+            clock=words,
+            low=words,
+            bits=words,
+            earned=(money, LANES),
+            end_low=words,  # the key of the first episode that the lane must not play
+            moves=words,  # made in this burst
+            episode=words,
+            began=words,  # the tick at which the episode did
+            now=np.uint32,
+            history=(money, _RECORDED_BURST * LANES),  # `earned` at each tick of the burst
+            endings=(np.uint32, _RECORDED_BURST * LANES),  # positions in the history
+        )
+        lanes = np.arange(LANES)
+        pool.episode[:] = lanes
+        pool.low[:] = random.later_episode(share.low, lanes)
+        pool.end_low[:] = random.later_episode(share.low, lanes + (share.count - lanes + LANES - 1) // LANES * LANES)
+        return pool
+
+
+def _draw(game: _Game, pool: Any, at: Lanes) -> Lanes:
+    return random.draw(pool.low[at], game.high, pool.clock[at], random.OUTCOME)
+
+
+def _move(game: _Game, pool: Any, at: Lanes, bits: Lanes) -> tuple[Lanes, Lanes]:
+    """One move in each lane of a span. Returns the rewards, and where an episode ended."""
+    low, clock = pool.low[at], pool.clock[at]
+    successor, reward = game.sampler.pick(game.sampler, pool.source[at], bits)
+    successor = where(clock == game.last_clock, 0, successor)
+    ended = successor == 0
+    pool.source[at] = successor
+    pool.clock[at] = where(ended, 0, clock + random.TICK)
+    pool.low[at] = where(ended, random.later_episode(low, LANES), low)
+    return convert(reward, pool.earned.dtype), ended
+
+
+def _burst(game: _Game, pool: Any, ticks: int, keep: Callable[..., int]) -> int:
+    """Move every lane so many times. Returns the count that `keep` hands on."""
+    for group in range(_GROUPS // 2):
+        pool.bits[span(group, _SPAN)] = _draw(game, pool, span(group, _SPAN))
+    count = 0
+    for tick in range(ticks):
+        for group in range(_GROUPS):
+            at = span(group, _SPAN)
+            reward, ended = _move(game, pool, at, pool.bits[at])
+            count = keep(pool, tick, group, reward, ended, count)
+            # Drawing for the lanes half a round ahead keeps the multipliers busy during the search.
+            ahead = span((group + _GROUPS // 2) % _GROUPS, _SPAN)
+            pool.bits[ahead] = _draw(game, pool, ahead)
+    return count
+
+
+def _add_up(pool: Any, tick: int, group: int, reward: Lanes, ended: Lanes, count: int) -> int:
+    at = span(group, _SPAN)
+    pool.earned[at] = pool.earned[at] + reward
+    return count
+
+
+def _note_endings(pool: Any, tick: int, group: int, reward: Lanes, ended: Lanes, count: int) -> int:
+    at, entry = span(group, _SPAN), tick * _GROUPS + group
+    earned = pool.earned[at] + reward
+    pool.history[span(entry, _SPAN)] = earned
+    pool.earned[at] = where(ended, 0, earned)
+    return append_lanes(pool.endings, count, ended, entry * _SPAN)
+
+
+def _last_burst(game: _Game, pool: Any, ticks: int, groups: int) -> None:
+    """A burst in which lanes may run out of episodes, and then count for nothing."""
+    for _ in range(ticks):
+        for group in range(groups):
+            at = span(group, _SPAN)
+            low = pool.low[at]
+            playing = low != pool.end_low[at]
+            reward, _ended = _move(game, pool, at, _draw(game, pool, at))
+            pool.low[at] = where(playing, pool.low[at], low)
+            pool.earned[at] = pool.earned[at] + where(playing, reward, 0)
+            pool.moves[at] = pool.moves[at] + convert(playing, np.uint32)
+
+
+def _episodes_left(pool: Any) -> tuple[int, int]:
+    """The fewest that a lane has, and the total."""
+    fewest, total = random.WORD, 0
+    for lane in range(LANES):
+        left = random.episodes_between(np.int64(pool.low[lane]), np.int64(pool.end_low[lane])) // LANES
+        fewest, total = min(fewest, left), total + left
+    return fewest, total
+
+
+def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
+    """Go on for about `budget` ticks. Returns the number of episodes left."""
+    fewest, left = _episodes_left(pool)
+    while left and budget > 0:
+        ticks, moves, earned = max(_SHORT_BURST, min(fewest, _LONG_BURST)), 0, 0.0
+        if ticks <= fewest:
+            _burst(game, pool, ticks, _add_up)
+            moves = ticks * LANES
+        else:
+            _last_burst(game, pool, ticks, min(_GROUPS, (share.count + _SPAN - 1) // _SPAN))
+        for lane in range(LANES):
+            moves, earned = moves + np.int64(pool.moves[lane]), earned + np.float64(pool.earned[lane])
+            pool.moves[lane], pool.earned[lane] = 0, 0
+        budget, before = budget - ticks, left
+        fewest, left = _episodes_left(pool)
+        share.total_return[0] += earned
+        share.total_steps[0] += moves - (before - left) * game.idle_moves
+    return left
+
+
+def _keep_each(game: _Game, share: Share, pool: Any, budget: int) -> int:
+    """As `_keep_totals`. A lane that has run out of episodes plays on, and nothing of it is kept."""
+    left, earned, steps = share.count, 0.0, 0
+    for lane in range(LANES):
+        left -= np.int64(pool.episode[lane]) // LANES
+    while left and budget > 0:
+        now = np.int64(pool.now)
+        for ending in range(_burst(game, pool, _RECORDED_BURST, _note_endings)):
+            entry = pool.endings[ending]
+            lane, end = entry % np.uint32(LANES), now + np.int64(entry) // LANES + 1
+            episode = pool.episode[lane]
+            if episode < share.count:
+                length, paid = (end - pool.began[lane] & random.WORD) - game.idle_moves, pool.history[entry]
+                share.returns[episode], share.lengths[episode] = paid, length
+                pool.episode[lane], pool.began[lane] = episode + LANES, end & random.WORD
+                left, earned, steps = left - 1, earned + np.float64(paid), steps + length
+        pool.now, budget = now + _RECORDED_BURST & random.WORD, budget - _RECORDED_BURST
+    share.total_return[0] += earned
+    share.total_steps[0] += steps
+    return left
+
+
+def _keep_paths(paths: _Paths, share: Share, done: NDArray[np.int64], budget: int) -> int:
+    """Play again whole episodes of known length, for about `budget` moves. Returns the number left."""
+    while done[0] < share.count and budget > 0:
+        episode, source = done[0], 0
+        low, start = random.later_episode(share.low, episode), share.offsets[episode] - paths.idle_moves
+        moves = share.lengths[episode] + paths.idle_moves
+        for tick in range(moves):
+            bits = random.draw(low, share.high, random.clock_at(tick), random.OUTCOME)
+            move = paths.moves[search(paths.sampler, source, bits)]
+            source = move["successor"]
+            if tick >= paths.idle_moves:
+                copy_row(paths.states[move["from_slot"]], share.states[start + tick])
+                share.actions[start + tick], share.rewards[start + tick] = move["action"], move["reward"]
+            if tick == moves - 1:
+                copy_row(paths.states[move["to_slot"]], share.final_states[episode])
+        done[0], budget = episode + 1, budget - moves
+    return share.count - done[0]
