@@ -147,6 +147,7 @@ def borrow(context: Any, builder: Any, array_type: Any, array_object: Any) -> An
         strides=strides,
         itemsize=context.get_abi_sizeof(context.get_data_type(array_type.dtype)),
         meminfo=None,
+        parent=array_object,
     )
     return array._getvalue()
 

@@ -114,6 +114,12 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.num_actions} actions, states of {self.state_width} × {self.state_dtype})"
 
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self  # it never changes, and a copy would be tabulated anew
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields, params=_read_only_copy(fields["params"]))
+
     @property
     def num_actions(self) -> int:
         return len(self.action_names)

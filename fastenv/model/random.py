@@ -19,9 +19,11 @@ _PER_TICK = pow(TICK, -1, 2**32)
 _EPISODE = 0x7F4A7C15
 _PER_EPISODE = pow(_EPISODE, -1, 2**32)
 
-# The purposes lie more than MAX_STEPS ticks apart, so no two draws of an episode share a counter.
 MAX_STEPS = 10**9
-OUTCOME, ACTION, EXPLORATION, SECOND_WORD = (purpose * (MAX_STEPS + 7) * TICK & WORD for purpose in range(4))
+
+# A purpose is the hash's last multiplier. These were chosen by the spectral test, so that a step's three
+# draws fill the cube as evenly as 2**32 points can (0.85 or more of the bound, in pairs and together).
+OUTCOME, ACTION, EXPLORATION = 0x735A2D97, 0x662DA781, 0x483CD32B
 
 
 class Key(NamedTuple):
@@ -29,12 +31,20 @@ class Key(NamedTuple):
     high: int
 
 
-def draw(low: Any, high: Any, clock: Any, purpose: int) -> Any:
-    """32 random bits. The high ones are the best mixed: compare or scale the result, never take a modulus."""
-    counter = low + clock + purpose & WORD
+def mix(low: Any, high: Any, clock: Any) -> Any:
+    """The part of the hash that all the draws of a step share."""
+    counter = low + clock & WORD
     mixed = (counter ^ counter >> 16 ^ high) * 0x21F0AAAD & WORD
-    # `low` enters again to part two episodes whose counters happen to meet.
-    return (mixed ^ mixed >> 15 ^ low) * 0x735A2D97 & WORD
+    return mixed ^ mixed >> 15 ^ low  # `low` enters again to part two episodes whose counters happen to meet
+
+
+def bits_for(mixed: Any, purpose: int) -> Any:
+    """32 random bits. The high ones are the best mixed: compare or scale the result, never take a modulus."""
+    return mixed * purpose & WORD
+
+
+def draw(low: Any, high: Any, clock: Any, purpose: int) -> Any:
+    return bits_for(mix(low, high, clock), purpose)
 
 
 def clock_at(step: Any) -> Any:

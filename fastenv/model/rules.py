@@ -140,7 +140,7 @@ def _sampled_outcome(rules: Rules, state: Row, action: int, low: int, high: int,
 
 def _fresh_key(rules: Rules, state: Row, action: int, low: int, high: int, clock: int) -> tuple[random.Key, int]:
     first = random.draw(low, high, clock, random.OUTCOME)
-    return random.Key(first, random.draw(low, high, clock, random.SECOND_WORD)), 0
+    return random.Key(first, random.draw(high, low, clock, random.OUTCOME)), 0
 
 
 def _every_action(params: Any, state: Row, mask: Row) -> None:

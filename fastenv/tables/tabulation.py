@@ -16,7 +16,7 @@ from fastenv.tables.sampler import Sampler, make_sampler
 from fastenv.tables.transitions import Transitions
 
 # Environments step small models through their tables, so those hold the illegal actions too.
-_SMALL_CELLS = 1024
+SMALL_CELLS = 1024
 _CELLS_PER_CALL = 2**14
 _ROW_OUT_OF_RANGE, _ROW_SHARED = -101, -102
 
@@ -133,7 +133,7 @@ def _explore(rules: Rules, search: _Search, out: Transitions, position: int, sto
         state, mask, choices = search.states[2 * row], search.legal[row], 0
         contract.write_mask(rules, state, mask)
         for action in range(actions):
-            if mask[action] or search.legal.size <= _SMALL_CELLS:
+            if mask[action] or search.legal.size <= SMALL_CELLS:
                 choices += mask[action] != 0
                 fault = _expand(rules, search, out, row * actions + action, state, action)
                 if fault and mask[action]:

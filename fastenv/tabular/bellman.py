@@ -1,0 +1,164 @@
+"""Value iteration in float64, run until it stands still."""
+
+import contextlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv import backend
+from fastenv.backend.threads import budgets
+from fastenv.tables import Tabulation
+from fastenv.tabular import endings
+from fastenv.tabular.process import Process, process_of, row_in_pass
+
+_TOLERANCE = 2e-15  # of a value's change in a sweep, relative to the terms that make it up
+_SWEEPS_IN_A_BATCH = 1000
+Reals = NDArray[np.float64]
+
+
+class UnboundedReturn(ValueError):
+    """With γ = 1, an endless episode can go on collecting rewards."""
+
+
+def backed_up(table: Tabulation, policy: Reals | None, gamma: float, horizon: int | None) -> tuple[Reals, Reals]:
+    """The (rows,) values and (rows, actions) action values of a policy, or of the best one for None."""
+    process = process_of(table, policy)
+    if horizon is None:
+        values = later = _undiscounted(table, process) if gamma == 1 else _iterate(process, gamma, np.zeros(len(table.legal)))
+    else:
+        values, later = np.zeros((2, len(table.legal)))
+        for budget in budgets(1):
+            sweeps = min(budget, horizon)
+            horizon -= sweeps
+            if backend.call(_look_further, process, gamma, values, later, sweeps) or not horizon:
+                break
+    q = _expectations(table, later, gamma)[:-1].reshape(table.legal.shape)
+    return values, np.where(table.live[:, None] & ~table.legal, -np.inf, q)
+
+
+def start_value(table: Tabulation, values: Reals) -> float:
+    return float(_expectations(table, values, 1.0)[-1])
+
+
+def start_values(table: Tabulation, policies: Reals, gammas: Reals) -> Reals:
+    """`start_value` for each of many policies; NaN where it is unbounded."""
+    results, rows = np.full(len(policies), np.nan), len(table.legal)
+    scratch = process_of(table, policies[0]), np.zeros(rows)
+    done = 0
+    for budget in budgets(1):
+        batch = slice(done, done + budget)
+        backend.call(_evaluate_each, process_of(table, None), *scratch, policies[batch], gammas[batch], results[batch])
+        if (done := done + budget) >= len(policies):
+            break
+    for hard in np.flatnonzero(np.isnan(results)):
+        with contextlib.suppress(UnboundedReturn):
+            results[hard] = start_value(table, backed_up(table, policies[hard], float(gammas[hard]), None)[0])
+    return results
+
+
+def heading_for_the_end(table: Tabulation, best: NDArray[np.bool_], values: Reals) -> NDArray[np.int64]:
+    """One of the best actions in each row. Undiscounted, an action that only waits can tie with those that pay."""
+    process = process_of(table, None)._replace(allowed=best)
+    resting = endings.resting_actions(process._replace(allowed=best & (values == 0)[:, None]))
+    policy = best.argmax(axis=1)
+    to_a_rest, to_the_end = (endings.finishing_actions(process, (resting != endings.NONE) & may) for may in (True, False))
+    for better in (to_a_rest, resting, to_the_end):
+        policy = np.where(better != endings.NONE, better, policy)
+    return policy
+
+
+def _expectations(table: Tabulation, values: Reals, gamma: float) -> Reals:
+    """Of the reward plus the discounted value that follows, for every action and then the reset."""
+    _, probability, successor, reward = table.transitions
+    terms = probability * (reward + gamma * np.where(successor & 1, 0, values[successor >> 1]))
+    return np.bincount(table.transitions.source, terms, table.legal.size + 1)
+
+
+def _undiscounted(table: Tabulation, process: Process) -> Reals:
+    """Iterate upwards from a policy that is sure to finish: from above, cycles of free moves keep false hopes alive."""
+    if (paying := endings.paying_forever(process)).any():
+        raise UnboundedReturn(
+            f"with gamma=1, an episode can go on collecting rewards for ever from row {paying.argmax()}: "
+            "give a gamma below 1, or a horizon"
+        )
+    rests = endings.resting_actions(process) != endings.NONE
+    finishing = endings.finishing_actions(process, rests)
+    doomed = table.live & (finishing == endings.NONE)
+    safe = (finishing[:, None] == np.arange(process.allowed.shape[1])) & ~rests[:, None]
+    values = _iterate(process._replace(allowed=safe), 1.0, np.where(doomed, -np.inf, 0.0))
+    return _iterate(process._replace(allowed=process.allowed & ~doomed[:, None]), 1.0, values)
+
+
+def _iterate(process: Process, gamma: float, values: Reals) -> Reals:
+    for budget in budgets(2):
+        if backend.call(_settle, process, gamma, values, budget + 1):
+            break
+    return values
+
+
+def _settle(process: Process, gamma: float, values: Reals, sweeps: int) -> bool:
+    """Gauss–Seidel sweeps. An action's chance of staying put is solved for, not iterated. Returns whether settled."""
+    rows, actions = process.allowed.shape
+    for sweep in range(sweeps):
+        settled = True
+        for position in range(rows):
+            row = row_in_pass(position, rows, sweep)
+            best, size = -np.inf, 0.0
+            for action in range(actions):
+                if not process.allowed[row, action]:
+                    continue
+                gain, magnitude, leaves = 0.0, 0.0, 1 - gamma
+                for outcome in range(process.first[row * actions + action], process.first[row * actions + action + 1]):
+                    share, slot = process.probability[outcome], process.successor[outcome]
+                    if share > 0:
+                        later = 0.0 if slot & 1 or slot == 2 * row else gamma * values[slot >> 1]
+                        gain += share * (process.reward[outcome] + later)
+                        magnitude += share * (abs(process.reward[outcome]) + abs(later))
+                        leaves += gamma * share * (slot != 2 * row)
+                value = gain / leaves if gain else 0.0
+                if value > best:
+                    best, size = value, magnitude / leaves if leaves else 0.0
+            if best > -np.inf:
+                settled &= abs(best - values[row]) <= _TOLERANCE * size + 1e-300
+                values[row] = best
+        if settled:
+            return True
+    return False
+
+
+def _look_further(process: Process, gamma: float, values: Reals, later: Reals, steps: int) -> bool:
+    """Lengthen the horizon of `values`; `later` keeps those of one step less. Returns whether they stand still."""
+    rows, actions = process.allowed.shape
+    for _ in range(steps):
+        for row in range(rows):
+            later[row] = values[row]
+        still = True
+        for row in range(rows):
+            best = -np.inf
+            for action in range(actions):
+                value = 0.0
+                for outcome in range(process.first[row * actions + action], process.first[row * actions + action + 1]):
+                    slot = process.successor[outcome]
+                    value += process.probability[outcome] * (process.reward[outcome] + gamma * later[slot >> 1] * (slot & 1 == 0))
+                best = max(best, value) if process.allowed[row, action] else best
+            values[row] = best if best > -np.inf else 0.0
+            still &= values[row] == later[row]
+        if still:
+            return True
+    return False
+
+
+def _evaluate_each(whole: Process, single: Process, values: Reals, policies: Reals, gammas: Reals, results: Reals) -> None:
+    """Leaves alone the result of a policy that is undiscounted, or slow to settle."""
+    rows, actions = whole.allowed.shape
+    for index in range(len(policies)):
+        for row in range(rows):
+            values[row] = 0
+            for action in range(actions):
+                for outcome in range(whole.first[row * actions + action], whole.first[row * actions + action + 1]):
+                    single.probability[outcome] = whole.probability[outcome] * policies[index, row, action]
+        if gammas[index] < 1 and _settle(single, gammas[index], values, _SWEEPS_IN_A_BATCH):
+            results[index] = 0
+            for outcome in range(whole.first[-2], whole.first[-1]):
+                slot = whole.successor[outcome]
+                results[index] += whole.probability[outcome] * values[slot >> 1] * (slot & 1 == 0)

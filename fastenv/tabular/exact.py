@@ -14,7 +14,7 @@ from fastenv.tabular import bellman
 from fastenv.tabular.settings import DEFAULTS
 
 _CELLS_AT_ONCE = 2**22
-_TIE = 1e-10  # relative
+_TIE = 1e-12  # relative
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,9 +36,9 @@ def solve(model: Model, gamma: float | None = None, *, horizon: int | None = Non
     """The optimal values, with no time limit unless `horizon` is a number of steps. γ defaults to the model's."""
     table, gamma = single_player_table(model), _gamma(model, gamma)
     values, q = bellman.backed_up(table, None, gamma, _horizon(horizon))
-    scale = _TIE * np.maximum(np.abs(values, where=np.isfinite(values), out=np.zeros_like(values)), 1e-3)
-    best = table.legal & (q >= (values - scale)[:, None])
-    policy = bellman.heading_for_the_end(table, best) if gamma == 1 and horizon is None else best.argmax(axis=1)
+    top = q.max(axis=1, keepdims=True)
+    best = table.legal & (q >= top - _TIE * abs(top))
+    policy = bellman.heading_for_the_end(table, best, values) if gamma == 1 and horizon is None else best.argmax(axis=1)
     return Solution(values, q, bellman.start_value(table, values), gamma, policy)
 
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv.backend.simd import records
+from fastenv.backend.simd import WIDTH, records
 from fastenv.tables import Sampler
 from fastenv.tabular.algorithms import Algorithm
 from fastenv.tabular.traces import Traces
 
 # Environments that share a table take turns in blocks of this many, so changing it changes their results.
-LANES = 64
+LANES = 128
 IDLE = 0xFFFFFFFF
 
 LEARNER = np.dtype(
@@ -27,7 +27,6 @@ LEARNER = np.dtype(
         ("lam", np.float32),
         *[(f"{name}{part}", np.float64) for name in ("epsilon", "alpha") for part in ("", "_decay", "_min")],
         ("episodes", np.int64),  # finished
-        ("steps", np.int64),  # in those episodes
     ],
     align=True,
 )
@@ -60,27 +59,30 @@ class Job(NamedTuple):
     stride: int  # from one table to the next
     q: NDArray[np.float32]  # flat
     learners: NDArray[np.void]
-    returns: NDArray[Any]  # (agents, entries)
+    entries: int  # in an agent's history
+    returns: NDArray[Any]  # flat
     lengths: NDArray[Any]
     traces: Traces
-    tally: Any  # a record: learners `seated`, `busy` lanes, `episodes` finished, steps `logged`
+    tally: Any  # a record: learners `seated`, `busy` lanes, `episodes` and `steps` done, steps `logged`
     watched: int  # the learner whose steps are logged, or −1
     log: NDArray[np.void]
     watched_traces: NDArray[np.float32]  # flat; as they stood at the end of its latest episode
 
 
-def make_pools(count: int, actions: int) -> NDArray[np.void]:
+def make_pools(count: int, actions: int, vectors: int) -> NDArray[np.void]:
     words, reals = (np.uint32, LANES), (np.float32, LANES)
     return records(
         count,
         groups=np.int64,  # the vectors that hold a busy lane
         watched=np.int64,  # 1 + the lane of the watched learner, or 0
         learner=words,  # or IDLE
-        agent=words,
+        episode=words,
+        history=(np.int64, LANES),  # where the agent's entries start
         table=words,  # where the agent's table starts in `q`
         low=words,
         high=words,
         clock=words,
+        mixed=words,  # this tick's random numbers
         earned=(np.float64, LANES),
         epsilon=reals,
         explore_below=words,  # ε × 2**31
@@ -96,9 +98,18 @@ def make_pools(count: int, actions: int) -> NDArray[np.void]:
         next_source=words,
         next_value=reals,
         target=reals,
+        current=(np.float32, (1, LANES)),  # Q(S, A), read again
+        change=reals,
+        reach=words,  # the leading vectors of the table that may hold a trace
         decay=reals,  # of the traces, in this step
         cell=words,  # the place in `q` to write
         last_clock=words,  # before this tick
         last_earned=(np.float64, LANES),  # after it
-        queue=words,
+        queue=(np.uint32, LANES + WIDTH),  # of lanes
+        queued=(np.uint32, vectors + 1),  # lanes in the queue, up to each reach
     )
+
+
+def has_ended(job: Job, pool: Any, at: Any) -> Any:
+    """Whether this tick's step terminates or reaches the time limit, for a span or one lane."""
+    return (pool.successor[at] & 1 != 0) | (pool.clock[at] == job.last_clock)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastenv.model import random
 from fastenv.tabular.pool import IDLE, LANES, Job
 
@@ -13,32 +15,45 @@ def fill(job: Job, pool: Any) -> None:
     _count_groups(job, pool)
 
 
-def end_episode(job: Job, pool: Any, lane: int, first_trace: int) -> None:
-    learner, agent = job.learners[pool.learner[lane]], pool.agent[lane]
-    episode, length = learner["episodes"], random.step_at(int(pool.last_clock[lane]))
-    if job.method.thinned:
-        job.returns[agent, episode // job.every] += pool.last_earned[lane]
-        job.lengths[agent, episode // job.every] += length
-    else:
-        job.returns[agent, episode], job.lengths[agent, episode] = pool.last_earned[lane], length
-    learner["episodes"], learner["steps"] = episode + 1, learner["steps"] + length
-    job.tally.episodes += 1
-    if job.method.algorithm.has_traces:
-        if pool.watched - 1 == lane:
-            for cell in range(len(job.watched_traces)):
-                job.watched_traces[cell] = 0
-            job.traces.spread(job.traces, first_trace + lane, job.watched_traces)
-        job.traces.clear(job.traces, first_trace + lane)
-    if job.method.decays:
-        learner["epsilon"] = max(learner["epsilon"] * learner["epsilon_decay"], learner["epsilon_min"])
-        learner["alpha"] = max(learner["alpha"] * learner["alpha_decay"], learner["alpha_min"])
-        _set_rates(pool, lane, learner)
-    if episode + 1 == job.until:
-        job.tally.busy -= 1
-        if pool.watched - 1 == lane:
-            pool.watched = 0
-        _seat_next(job, pool, lane)
-        _count_groups(job, pool)
+def end_episodes(job: Job, pool: Any, count: int) -> None:
+    """For the first `count` lanes in the pool's queue."""
+    steps = 0
+    for lane in pool.queue[:count]:
+        episode, length = np.int64(pool.episode[lane]), random.step_at(np.int64(pool.last_clock[lane]))
+        if job.method.thinned:
+            entry = np.uint64(pool.history[lane] + episode // job.every)
+            job.returns[entry] += pool.last_earned[lane]
+            job.lengths[entry] += length
+        else:
+            entry = np.uint64(pool.history[lane] + episode)
+            job.returns[entry], job.lengths[entry] = pool.last_earned[lane], length
+        pool.episode[lane], steps = episode + 1, steps + length
+        if job.method.decays:
+            _decay(pool, lane, job.learners[pool.learner[lane]])
+        if episode + 1 == job.until:
+            _replace(job, pool, np.int64(lane))
+    job.tally.episodes, job.tally.steps = job.tally.episodes + count, job.tally.steps + steps
+
+
+def note_progress(job: Job, pool: Any) -> None:
+    for lane in range(LANES):
+        if pool.learner[lane] != IDLE:
+            job.learners[pool.learner[lane]]["episodes"] = pool.episode[lane]
+
+
+def _decay(pool: Any, lane: int, learner: Any) -> None:
+    learner["epsilon"] = max(learner["epsilon"] * learner["epsilon_decay"], learner["epsilon_min"])
+    learner["alpha"] = max(learner["alpha"] * learner["alpha_decay"], learner["alpha_min"])
+    _set_rates(pool, lane, learner)
+
+
+def _replace(job: Job, pool: Any, lane: int) -> None:
+    job.learners[pool.learner[lane]]["episodes"] = job.until
+    job.tally.busy -= 1
+    if pool.watched - 1 == lane:
+        pool.watched = 0
+    _seat_next(job, pool, lane)
+    _count_groups(job, pool)
 
 
 def _seat_next(job: Job, pool: Any, lane: int) -> None:
@@ -49,7 +64,8 @@ def _seat_next(job: Job, pool: Any, lane: int) -> None:
         return
     job.tally.seated, job.tally.busy = index + 1, job.tally.busy + 1
     learner, agent = job.learners[index], index // job.envs if job.method.shared else index
-    pool.learner[lane], pool.agent[lane], pool.table[lane] = index, agent, agent * job.stride
+    pool.learner[lane], pool.episode[lane] = index, learner["episodes"]
+    pool.table[lane], pool.history[lane] = agent * job.stride, agent * job.entries
     pool.low[lane], pool.high[lane] = random.later_episode(int(learner["low"]), learner["episodes"]), learner["high"]
     pool.gamma[lane], pool.trace_decay[lane] = learner["gamma"], learner["gamma"] * learner["lam"]
     _set_rates(pool, lane, learner)

@@ -16,7 +16,7 @@ from fastenv.backend.simd import ROW_SLACK, WIDTH, aligned_zeros, record
 from fastenv.backend.threads import Interrupt, Task, budgets, deferred_interrupt, run_tasks, thread_count
 from fastenv.model import Model, random
 from fastenv.progress import progress_bar
-from fastenv.tabular import exact, kernel, traces
+from fastenv.tabular import exact, kernel, traces, updates
 from fastenv.tabular.algorithms import ALGORITHMS
 from fastenv.tabular.pool import LANES, LEARNER, LOGGED_STEP, Job, Method, make_pools
 from fastenv.tabular.results import Interrupted, Run, StepLog
@@ -99,7 +99,10 @@ class _Training:
         self.model, self.settings, self.watch, self.threads = model, settings, watch, threads
         self.table, self.algorithm = exact.single_player_table(model), ALGORITHMS[settings.algorithm]
         self.cells = checks.whole_number("rows × actions", self.table.legal.size, 1, _MOST_CELLS)
-        self.stride = traces.table_stride(self.cells) if self.algorithm.has_traces else self.cells
+        self.dense = bool(self.algorithm.has_traces) and settings.envs == 1 and self.cells <= traces.MOST_DENSE_CELLS
+        self.stride = -(-self.cells // WIDTH) * WIDTH if self.dense else self.cells
+        self.most_traces = self.stride if self.dense else min(self.cells, settings.max_episode_steps)
+        self.most_traces *= self.algorithm.has_traces
         self.thinned = settings.record_every > 1 or settings.envs > 1
         history = settings.agents, -(-settings.episodes // settings.record_every)
         self._require_memory(history[1])
@@ -110,6 +113,7 @@ class _Training:
         self.returns = np.zeros(history, np.float64 if self.thinned else np.float32)
         self.lengths = np.zeros(history, np.float64 if self.thinned else np.int32)
         self.learners = _learners(settings)
+        self.steps: list[int] = []  # threads only append
         self.logged: list[NDArray[np.void]] = []
         self.watched_traces = np.zeros(self.cells if watch is not None else 0, np.float32)
         self.method = self._method()
@@ -148,7 +152,7 @@ class _Training:
             returns /= counts * settings.envs
             lengths /= counts * settings.envs
         self._warn_of_divergence()
-        steps = int(self.learners["steps"].sum())
+        steps = sum(self.steps)
         return Run(self.model, settings, self.q, returns, lengths, episodes, steps, seconds, self._log(episodes))
 
     def _task(self, first: int, last: int, until: int) -> Task:
@@ -157,16 +161,17 @@ class _Training:
             busy = self.kernel(job, pools, budget)
             if job.tally.logged:
                 self.logged.append(job.log[: job.tally.logged].copy())
-            finished, job.tally.episodes, job.tally.logged = job.tally.episodes, 0, 0
+            self.steps.append(int(job.tally.steps))
+            finished = job.tally.episodes
+            job.tally.episodes = job.tally.steps = job.tally.logged = 0
             yield finished
             if not busy:
                 return
 
     def _job(self, first: int, last: int, until: int) -> tuple[Job, NDArray[np.void]]:
         settings, envs = self.settings, self.settings.envs
-        pools = make_pools(-(-envs // LANES), self.model.num_actions)
+        pools = make_pools(-(-envs // LANES), self.model.num_actions, self.dense * self.stride // WIDTH)
         watched = (self.watch - first) * envs if self.watch is not None and first <= self.watch < last else -1
-        traced = (self.cells, settings.max_episode_steps) if self.algorithm.has_traces else (0, 0)
         job = Job(
             method=self.method,
             sampler=self.table.sampler,
@@ -178,10 +183,11 @@ class _Training:
             stride=self.stride,
             q=self.flat_q[first * self.stride :],
             learners=self.learners[first * envs : last * envs],
-            returns=self.returns[first:last],
-            lengths=self.lengths[first:last],
-            traces=traces.make_traces(len(pools) * LANES, *traced),
-            tally=record(seated=np.int64, busy=np.int64, episodes=np.int64, logged=np.int64),
+            entries=self.returns.shape[1],
+            returns=self.returns[first:last].ravel(),
+            lengths=self.lengths[first:last].ravel(),
+            traces=traces.make_traces(len(pools) * LANES, self.most_traces, self.dense),
+            tally=record(seated=np.int64, busy=np.int64, episodes=np.int64, steps=np.int64, logged=np.int64),
             watched=watched,
             log=np.empty(_LOG_ROOM if watched >= 0 else 1, LOGGED_STEP),
             watched_traces=self.watched_traces,
@@ -191,21 +197,21 @@ class _Training:
     def _method(self) -> Method:
         settings, shared = self.settings, self.settings.envs > 1
         learners = settings.envs if shared else settings.agents
+        in_turn = shared or self.algorithm.has_traces
         return Method(
-            width=Constant(1 if learners <= _MOST_SCALAR_LEARNERS else WIDTH),
+            width=Constant(1 if learners <= _MOST_SCALAR_LEARNERS else 2 * WIDTH),
             shared=Constant(shared),
             thinned=Constant(self.thinned),
             decays=Constant(bool(np.any(settings.epsilon_decay != 1) or np.any(settings.alpha_decay != 1))),
             algorithm=self.algorithm,
-            update=kernel.update_in_turn if shared or self.algorithm.has_traces else kernel.update_own,
+            update=updates.with_dense_traces if self.dense else updates.in_turn if in_turn else updates.one_step,
         )
 
     def _require_memory(self, entries: int) -> None:
         agents, envs = self.settings.agents, self.settings.envs
         history = agents * entries * (16 if self.thinned else 8)
         lanes = agents * math.ceil(envs / LANES) * LANES if envs > 1 else min(agents, self.threads) * LANES
-        lane = 128 + 4 * self.model.num_actions
-        lane += traces.bytes_per_lane(self.cells, self.settings.max_episode_steps) * self.algorithm.has_traces
+        lane = 160 + 4 * self.model.num_actions + 8 * self.most_traces
         tables = agents * (4 * self.stride + envs * LEARNER.itemsize) + lanes * lane
         what = f"{agents:,} agents ({tables / 1e9:,.1f} GB) and their history ({history / 1e9:,.1f} GB)"
         checks.require_memory(tables + history, what, "train fewer agents, or thin the history with record_every")

@@ -8,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from fastenv.backend.simd import isa
 from fastenv.backend.simd.lanes import Lanes, shuffle
 from fastenv.backend.simd.memory import element_pointer, load_vector, store_vector
 from fastenv.backend.snapshot import primitive
@@ -58,25 +59,27 @@ def _merge(builder: Any, lower: list[Any], upper: list[Any], columns: int) -> li
 
 def _load_rows(_typing: Any, table: Any, starts: Any, at: Any, out: Any) -> Any:
     columns, lanes = out.shape
-    piece = min(8, max(at.width, 4))
+    width = min(at.width, isa.WIDTH)
+    piece = min(8, max(width, 4))
 
     def emit(context: Any, builder: Any, _call: Any, values: Any) -> None:
-        rows = []
-        for lane in range(at.width):
-            start = builder.load(element_pointer(context, builder, starts, values[1], builder.add(values[2], _SIZE(lane))))
-            rows.append(element_pointer(context, builder, table, values[0], builder.zext(start, _SIZE)))
-        target = element_pointer(context, builder, out, values[3], values[2])
+        def copy(first_lane: Any, first_column: Any, count: int) -> None:
+            rows = []
+            for lane in range(width):
+                start = element_pointer(context, builder, starts, values[1], builder.add(first_lane, _SIZE(lane)))
+                cell = builder.add(builder.zext(builder.load(start), _SIZE), first_column)
+                rows.append(element_pointer(context, builder, table, values[0], cell))
+            for offset, vector in enumerate(_transposed(builder, rows, count)):
+                column = builder.mul(builder.add(first_column, _SIZE(offset)), _SIZE(lanes))
+                target = element_pointer(context, builder, out, values[3], builder.add(column, first_lane))
+                store_vector(builder, target, vector)
 
-        def copy(first: Any, count: int) -> None:
-            vectors = _transposed(builder, [builder.gep(row, [first]) for row in rows], count)
-            for offset, vector in enumerate(vectors):
-                position = builder.mul(builder.add(first, _SIZE(offset)), _SIZE(lanes))
-                store_vector(builder, builder.gep(target, [position]), vector)
-
-        with cgutils.for_range(builder, _SIZE(columns // piece)) as loop:
-            copy(builder.mul(loop.index, _SIZE(piece)), piece)
-        if columns % piece:
-            copy(_SIZE(columns - columns % piece), columns % piece)
+        for part in range(0, at.width, width):
+            first_lane = builder.add(values[2], _SIZE(part))
+            with cgutils.for_range(builder, _SIZE(columns // piece)) as loop:
+                copy(first_lane, builder.mul(loop.index, _SIZE(piece)), piece)
+            if columns % piece:
+                copy(first_lane, _SIZE(columns - columns % piece), columns % piece)
 
     return types.none(table, starts, at, out), emit
 

@@ -1,0 +1,130 @@
+"""Stepping any model by its own rules, one environment after another."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv import backend
+from fastenv.backend.unchecked import flat_row
+from fastenv.model import Model, ModelFault, random
+from fastenv.model import rules as contract
+from fastenv.model.rules import Rules
+from fastenv.vector.frame import DISABLED, FAULT, NEEDS_RESET, NEXT_STEP, STEPPED, Frame
+
+
+class Envs(NamedTuple):
+    limit: int
+    states: NDArray[Any]  # (n, width)
+    earlier: NDArray[Any]  # the states before this step, to go back to after a fault
+    age: NDArray[np.int32]
+    ended: NDArray[np.bool_]
+    fault: NDArray[np.int64]  # (2,): the environment and the code
+
+
+@dataclasses.dataclass
+class Direct:
+    """The state of the environments, and the kernel that moves them."""
+
+    model: Model
+    envs: Envs
+
+    @classmethod
+    def of(cls, model: Model, count: int, limit: int) -> "Direct":
+        states, earlier = np.zeros((2, count, model.state_width), model.state_dtype)
+        age, ended = np.zeros(count, np.int32), np.zeros(count, np.bool_)
+        return cls(model, Envs(limit, states, earlier, age, ended, np.zeros(2, np.int64)))
+
+    @property
+    def world(self) -> Rules:
+        return backend.rules(self.model)
+
+    @property
+    def states(self) -> NDArray[Any]:
+        return self.envs.states.copy()
+
+    @property
+    def ended(self) -> NDArray[np.bool_]:
+        return self.envs.ended
+
+    def compile(self, kernel: Any, *arguments: Any, hold_gil: bool = False) -> Any:
+        return backend.bind(kernel, self.model, *arguments, hold_gil=hold_gil)
+
+    def error(self, actions: Any) -> ModelFault:
+        index, fault = self.envs.fault
+        doing = "reset" if actions is None else f"action {self.model.action_names[actions[index]]}"
+        return contract.fault_error(self.model, fault, f"environment {index}, {doing}")
+
+    @staticmethod
+    def advance(rules: Rules, frame: Frame, envs: Envs, out: Any) -> int:
+        count = len(envs.states)
+        if frame.mode == DISABLED and _any(envs.ended):
+            return NEEDS_RESET
+        # The model may refuse an action, so the clocks and keys move only once every state has.
+        for index in range(count):
+            state, low, high = envs.states[index], frame.low[index], frame.high[index]
+            contract.copy_row(state, envs.earlier[index])
+            if frame.mode == NEXT_STEP and envs.ended[index]:
+                reward, fault = 0.0, contract.start(rules, state, random.later_episode(int(low), 1), high)
+            else:
+                reward, fault = contract.advance(rules, state, frame.actions[index], low, high, envs.age[index] + 1)
+            out.rewards[index] = reward
+            if fault:
+                for undone in range(index + 1):
+                    contract.copy_row(envs.earlier[undone], envs.states[undone])
+                envs.fault[0], envs.fault[1] = index, fault
+                return FAULT
+        for index in range(count):
+            state, restarted = envs.states[index], frame.mode == NEXT_STEP and envs.ended[index]
+            age = 0 if restarted else min(envs.age[index] + 1, random.MAX_STEPS)
+            terminated, truncated = not restarted and rules.terminal(rules.params, state), age >= envs.limit
+            out.terminated[index], out.truncated[index] = terminated, truncated
+            ended = terminated | truncated
+            if frame.keep_final(rules, state, out, index, ended):
+                contract.start(rules, state, random.later_episode(int(frame.low[index]), 1), frame.high[index])
+                age, ended, restarted = 0, False, True
+            frame.low[index] = random.later_episode(int(frame.low[index]), int(restarted))
+            envs.age[index], envs.ended[index] = age, ended
+            _show(rules, state, out, index)
+        return STEPPED
+
+    @staticmethod
+    def reset(rules: Rules, frame: Frame, envs: Envs, out: Any, chosen: NDArray[np.bool_]) -> int:
+        for index in range(len(chosen)):
+            if chosen[index]:
+                fault = contract.start(rules, envs.states[index], frame.low[index], frame.high[index])
+                if fault:
+                    envs.fault[0], envs.fault[1] = index, fault
+                    return FAULT
+                envs.age[index], envs.ended[index] = 0, False
+            _show(rules, envs.states[index], out, index)
+        return STEPPED
+
+    @staticmethod
+    def keep_final(rules: Rules, state: NDArray[Any], out: Any, index: int, ended: bool) -> bool:
+        observation = flat_row(out.final_observations, index)
+        contract.fill(observation, 0)
+        contract.fill(out.final_masks[index], 0)
+        if ended:
+            contract.write_observation(rules, state, observation)
+            contract.write_mask(rules, state, out.final_masks[index])
+        out.has_final_observation[index] = out.has_final_info[index] = out.has_final_mask[index] = ended
+        return ended
+
+    @staticmethod
+    def keep_nothing(rules: Rules, state: NDArray[Any], out: Any, index: int, ended: bool) -> bool:
+        return False
+
+
+def _show(rules: Rules, state: NDArray[Any], out: Any, index: int) -> None:
+    contract.write_observation(rules, state, flat_row(out.observations, index))
+    contract.write_mask(rules, state, out.masks[index])
+    out.has_mask[index] = True
+
+
+def _any(flags: NDArray[np.bool_]) -> bool:
+    found = False
+    for flag in flags:
+        found |= flag
+    return found

@@ -1,0 +1,138 @@
+"""A batch of environments, apart from Gymnasium's conventions: seeds, result arrays and errors."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from numpy.typing import NDArray
+
+from fastenv import backend, checks
+from fastenv.backend import Constant
+from fastenv.backend.arguments import Unchecked
+from fastenv.backend.simd import WIDTH, aligned_zeros
+from fastenv.model import Model, random
+from fastenv.vector import frame
+from fastenv.vector.direct import Direct
+from fastenv.vector.packed import Packed
+
+MOST_ENVS = 2**30
+_MOST_ENVS_WITH_GIL = 2**12  # for a shorter step, winning the GIL back can take far longer than the step
+_LEAST_ALIGNED_ENVS = 2**10
+
+
+class Engine:
+    """Results are new arrays, as far as the caller can tell.
+
+    Allocating them would take longer than a small step. So two sets take turns, and the kernel writes to
+    a set only if nothing else refers to it any more. With `copy=False` there is one set, and no check.
+    """
+
+    def __init__(self, model: Model, count: int, limit: int, mode: int, copy: bool) -> None:
+        backend.rules(model)
+        self.model, self.mode, self.copy = model, mode, copy
+        self.count = checks.whole_number("num_envs", count, 1, MOST_ENVS)
+        state = model.state_width * np.dtype(model.state_dtype).itemsize
+        seen = model.observation_size * np.dtype(model.observation_space.dtype).itemsize + model.num_actions
+        size = self.count * (64 + 2 * state + seen * (4 if mode == frame.SAME_STEP else 2))
+        checks.require_memory(size, f"{self.count:,} environments", "use fewer")
+        self.stepper = Packed.of(model, self.count, limit, mode) or Direct.of(model, self.count, limit)
+        padded = -(-self.count // WIDTH) * WIDTH
+        self.low, self.high = aligned_zeros(padded, np.uint32), aligned_zeros(padded, np.uint32)
+        self.started = False
+        self._connect()
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("model", "mode", "copy", "count", "stepper", "low", "high", "started")
+        return {name: getattr(self, name) for name in kept}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._connect()
+
+    @property
+    def states(self) -> NDArray[Any]:
+        with self._lock:
+            if not self.started:
+                raise ResetNeeded("there are no states yet: call reset() first")
+            return self.stepper.states
+
+    def step(self, actions: Any) -> Any:
+        """The arrays of a `Results` or `SameStepResults`."""
+        with self._lock:
+            results = self._spare
+            status = self._step(self._world, self._frame, self._envs, results, self._reuses, actions)
+            if status:
+                results = self._retry(status, results, actions)
+            self._spare, self._handed_out = self._handed_out, results
+            return (*results,)  # references of its own keep another thread's step off these arrays
+
+    def reset(self, seeded: NDArray[np.bool_], seeds: NDArray[np.uint64], chosen: NDArray[np.bool_]) -> Any:
+        """Start the next episode of each chosen environment, or the first of its seed if it has one."""
+        with self._lock:
+            if not self.started and not chosen.all():
+                raise ResetNeeded("the first reset must reset every environment")
+            low, high = self.low[: self.count], self.high[: self.count]
+            if not self.started and not seeded.all():
+                low[:], high[:] = random.lane_keys(checks.seed_or_entropy(None), np.arange(self.count))
+            low[chosen] = random.later_episode(low[chosen], 1)
+            low[chosen & seeded], high[chosen & seeded] = random.lane_keys(seeds[chosen & seeded], 0)
+            results = self._allocate() if self.copy else self._spare
+            padded = np.append(chosen, np.ones(len(self._envs.age) - self.count, np.bool_))
+            if self._reset(self._world, self._frame, self._envs, results, padded):
+                raise self.stepper.error(None)  # type: ignore[union-attr]
+            self.started, self._step = True, self._compiled_step
+            return results
+
+    def _connect(self) -> None:
+        """Make all that is not saved by pickling."""
+        stepper, template = self.stepper, self._allocate()
+        self._world, self._envs = stepper.world, stepper.envs
+        self._frame = frame.Frame(
+            mode=Constant(self.mode),
+            num_actions=Constant(self.model.num_actions),
+            actions=aligned_zeros(len(self.low), np.uint8 if self.model.num_actions <= 256 else np.int32),
+            low=self.low,
+            high=self.high,
+            int32_template=np.empty(self.count, np.int32),
+            int64_template=np.empty(self.count, np.int64),
+            results_template=template,
+            advance=stepper.advance,
+            keep_final=stepper.keep_final if self.mode == frame.SAME_STEP else stepper.keep_nothing,
+        )
+        arguments, hold_gil = (self._frame, self._envs), self.count <= _MOST_ENVS_WITH_GIL
+        self._reset = stepper.compile(stepper.reset, *arguments, template, np.zeros(0, np.bool_))
+        self._compiled_step = stepper.compile(frame.step, *arguments, Unchecked(), False, Unchecked(), hold_gil=hold_gil)
+        self._step = self._compiled_step if self.started else _refuse_to_step
+        self._reuses, self._lock, self._spare = not self.copy, threading.Lock(), self._allocate()
+        self._handed_out = self._allocate() if self.copy else self._spare
+
+    def _allocate(self) -> Any:
+        count, model = self.count, self.model
+        new: Any = np.empty if count < _LEAST_ALIGNED_ENVS else aligned_zeros
+        seen, masks = ((count, *model.observation_shape), model.observation_space.dtype), ((count, model.num_actions), np.int8)
+        flags = count, np.bool_
+        arrays = new(*seen), new(count, np.float32), new(*flags), new(*flags), new(*masks), new(*flags)
+        if self.mode != frame.SAME_STEP:
+            return frame.Results(*arrays)
+        return frame.SameStepResults(*arrays, new(*seen), new(*masks), new(*flags), new(*flags), new(*flags))
+
+    def _retry(self, status: int, results: Any, actions: Any) -> Any:
+        if status == frame.RESULTS_IN_USE:
+            results = self._allocate()
+            status = self._step(self._world, self._frame, self._envs, results, True, actions)
+        if status == frame.UNUSUAL_ACTIONS:
+            actions = checks.action_array("actions", actions, self.count, self.model.num_actions)
+            status = self._step(self._world, self._frame, self._envs, results, True, actions.view(np.int64))
+        if status == frame.NEEDS_RESET:
+            raise ResetNeeded(
+                f"the episode of environment {self.stepper.ended.argmax()} has ended, and autoreset is disabled: "
+                'call reset(options={"reset_mask": terminated | truncated}) first'
+            )
+        if status:
+            raise self.stepper.error(actions)  # type: ignore[union-attr]
+        return results
+
+
+def _refuse_to_step(*_: Any) -> int:
+    raise ResetNeeded("call reset() before step()")

@@ -1,0 +1,114 @@
+"""Many environments of one model as a Gymnasium VectorEnv."""
+
+import copy as copying
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from fastenv import backend, checks
+from fastenv.model import Model
+from fastenv.vector import frame, rendering
+from fastenv.vector.engine import Engine
+
+_MODES = {
+    AutoresetMode.NEXT_STEP: frame.NEXT_STEP,
+    AutoresetMode.SAME_STEP: frame.SAME_STEP,
+    AutoresetMode.DISABLED: frame.DISABLED,
+}
+
+
+class VectorEnv(gymnasium.vector.VectorEnv):
+    """`num_envs` environments, stepped by one kernel call. `info["action_mask"]` holds the legal actions.
+
+    `max_episode_steps` defaults to the model's limit, and −1 lifts it. With `copy=False`, every call
+    returns the same arrays and overwrites them. A call that raises leaves every environment as it was.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        num_envs: int = 1,
+        *,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        copy: bool = True,
+        render_mode: str | None = None,
+    ) -> None:
+        backend.rules(model)
+        self.model, self.render_mode, self.copy = model, render_mode, copy
+        self.autoreset_mode = _autoreset_mode(autoreset_mode)
+        self.metadata = {**rendering.metadata(model, render_mode), "autoreset_mode": self.autoreset_mode}
+        self.max_episode_steps = model.time_limit(max_episode_steps)
+        self._engine = Engine(model, num_envs, self.max_episode_steps, _MODES[self.autoreset_mode], copy)
+        self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
+        self.num_envs = self._engine.count
+        self.single_observation_space = copying.deepcopy(model.observation_space)
+        self.single_action_space = spaces.Discrete(model.num_actions)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    @property
+    def states(self) -> NDArray[Any]:
+        """A copy of the (num_envs, width) states, for `fastenv.batch`."""
+        return self._engine.states
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray[Any], dict[str, Any]]:
+        """An integer seeds environment i with `seed + i`. `options={"reset_mask": mask}` resets only some."""
+        seeded, seeds = self._seeds(seed)
+        chosen = self._chosen(options or {})
+        results = self._engine.reset(seeded, seeds, chosen)
+        if seeded[0] and chosen[0]:
+            super().reset(seed=int(seeds[0]))
+        return results.observations, {"action_mask": results.masks, "_action_mask": results.has_mask}
+
+    def step(self, actions: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
+        if self._same_step:
+            return self._step_and_reset(actions)
+        observations, rewards, terminated, truncated, masks, has_mask = self._engine.step(actions)
+        return observations, rewards, terminated, truncated, {"action_mask": masks, "_action_mask": has_mask}
+
+    def render(self) -> tuple[Any, ...]:
+        return rendering.frames(self._engine, self.render_mode)
+
+    def _step_and_reset(self, actions: Any) -> Any:
+        out = frame.SameStepResults._make(self._engine.step(actions))
+        info: dict[str, Any] = {"action_mask": out.masks, "_action_mask": out.has_mask}
+        if np.count_nonzero(out.has_final_info):
+            info["final_obs"], info["_final_obs"] = out.final_observations, out.has_final_observation
+            info["final_info"] = {"action_mask": out.final_masks, "_action_mask": out.has_final_mask}
+            info["_final_info"] = out.has_final_info
+        return out.observations, out.rewards, out.terminated, out.truncated, info
+
+    def _seeds(self, seed: Any) -> tuple[NDArray[np.bool_], NDArray[np.uint64]]:
+        if np.ndim(seed) == 0:
+            first = 0 if seed is None else checks.whole_number("seed", seed, 0, checks.SEEDS - self.num_envs)
+            return np.full(self.num_envs, seed is not None), np.arange(self.num_envs, dtype=np.uint64) + first
+        if len(seed) != self.num_envs:
+            raise ValueError(f"there are {len(seed):,} seeds for {self.num_envs:,} environments")
+        seeds = [0 if each is None else checks.seed_or_entropy(each) for each in seed]
+        return np.array([each is not None for each in seed]), np.array(seeds, np.uint64)
+
+    def _chosen(self, options: dict[str, Any]) -> NDArray[np.bool_]:
+        if "reset_mask" not in options:
+            return np.ones(self.num_envs, np.bool_)
+        mask = np.array(options["reset_mask"])
+        if mask.dtype != np.bool_:
+            raise TypeError(f"reset_mask must be boolean, not {mask.dtype}")
+        if mask.shape != (self.num_envs,):
+            raise ValueError(f"reset_mask must have shape ({self.num_envs},), not {mask.shape}")
+        return mask
+
+
+def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
+    for known in AutoresetMode:
+        if mode in (known, known.value, known.name, known.name.lower()):
+            return known
+    raise ValueError(f"there is no autoreset_mode {mode!r}: choose from {', '.join(m.value for m in AutoresetMode)}")
