@@ -102,7 +102,7 @@ def _checked(model: Model, states: Any) -> States:
     if given.ndim != 2 or given.shape[1] != model.state_width or len(given) > MOST_STATES:
         raise ValueError(f"states must have shape (n, {model.state_width}), not {given.shape}")
     if given.dtype == model.state_dtype:
-        return np.require(given, None, "CAE")
+        return np.require(given, None, ("C", "A"))
     if given.dtype.kind == "f" and np.dtype(model.state_dtype).kind != "f":
         raise TypeError(f"states of {model.name} must be integers, not {given.dtype}")
     with np.errstate(over="ignore"):

@@ -62,7 +62,7 @@ def action_array(name: str, values: Any, length: int, num_actions: int) -> NDArr
         raise TypeError(f"{name} must be integers, not {array.dtype}")
     outside = (array < 0) | (array >= num_actions)
     refuse_where(outside, name, array, f"an action is from 0 to {num_actions - 1}")
-    return np.require(array, np.int64, "CAE")
+    return np.require(array, np.int64, ("C", "A"))
 
 
 def refuse_where(wrong: Any, name: str, array: NDArray[Any], expectation: str) -> None:

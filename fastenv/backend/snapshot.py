@@ -86,7 +86,7 @@ class Snapshot:
         elif isinstance(value, type) and issubclass(value, tuple | enum.Enum):
             members = getattr(value, "__members__", None), getattr(value, "_fields", None)
             self._parts.append(f"{value.__name__} {members} {getattr(value, '_field_defaults', '')}")
-        elif hasattr(value, "intrinsic") and isinstance(value, types.FunctionType):
+        elif isinstance(value, types.FunctionType) and hasattr(value, "intrinsic"):
             self._parts.append(f"{value.__module__}.{value.__name__}")
             return value.intrinsic
         elif _is_known(value):
@@ -123,7 +123,7 @@ class Snapshot:
         if not isinstance(function, types.FunctionType):
             raise numba.TypingError(f"{function!r} is not a plain function")
         cells = tuple(types.CellType() for _ in self._cells)
-        namespace = {"__name__": __name__, "__builtins__": function.__builtins__}  # type: ignore[attr-defined]
+        namespace = {"__name__": __name__, "__builtins__": function.__builtins__}
         copy = types.FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, cells)
         # The tag keeps symbols apart when machine code from several processes is loaded into one.
         copy.__qualname__ = f"{function.__name__}_{tag}"

@@ -38,10 +38,7 @@ def budgets(first: int, seconds: float = 0.02) -> Iterator[int]:
 
 
 def run_tasks(
-    tasks: Iterable[Task],
-    threads: int,
-    report: Callable[[float], None],
-    abandoned: Callable[[], bool] = lambda: False,
+    tasks: Iterable[Task], threads: int, report: Callable[[float], None], abandoned: Callable[[], bool] = lambda: False
 ) -> bool:
     """Run the tasks, this thread among the workers. Returns False if they were abandoned on the way.
 

@@ -28,7 +28,9 @@ def _item(builder: Any, python_tuple: Any, index: int) -> Any:
     return builder.inttoptr(_word(builder, python_tuple, tuple.__basicsize__ // 8 + index), cgutils.voidptr_t)
 
 
-def _require_like(context: Any, builder: Any, fail: Any, candidate: Any, array_type: Any, array: Any, flags: int) -> None:
+def _require_like(
+    context: Any, builder: Any, fail: Any, candidate: Any, array_type: Any, array: Any, flags: int
+) -> None:
     """Branch to `fail` unless the object is an array with the class, dtype and shape of a borrowed one."""
     template = context.make_array(array_type)(context, builder, array)
     _require_equal(builder, fail, *(_word(builder, each, _TYPE_WORD) for each in (candidate, template.parent)))
@@ -84,8 +86,9 @@ def _are_free(_typing: Any, candidates: Any, templates: Any) -> Any:
             _require_equal(builder, fail, array_field(builder, array, "weak_references"), null)
             # A view refers to the array that owns the memory, which may be this one or its base.
             base = array_field(builder, array, "base")
-            for holder in (array, builder.select(builder.icmp_unsigned("==", base, null), array, base)):
-                _require_equal(builder, fail, _word(builder, holder, 0), _SIZE(1))
+            _require_equal(builder, fail, _word(builder, array, 0), _SIZE(2))
+            with builder.if_then(builder.icmp_unsigned("!=", base, null)):
+                _require_equal(builder, fail, _word(builder, base, 0), _SIZE(1))
         return _verdict(builder, fail)
 
     return types.boolean(candidates, templates), emit
@@ -93,7 +96,7 @@ def _are_free(_typing: Any, candidates: Any, templates: Any) -> Any:
 
 @primitive(_are_free)
 def are_free(candidates: tuple[NDArray[Any], ...], templates: tuple[NDArray[Any], ...]) -> bool:
-    """Whether only this tuple refers to its arrays, and they are still like the templates.
+    """Whether only this tuple and one list refer to its arrays, and they are still like the templates.
 
     No one can then tell their reuse from new arrays. Plain Python does not count references, and says no.
     """
@@ -120,10 +123,15 @@ def _flat_row(_typing: Any, array: Any, _index: Any) -> Any:
     row_type = types.Array(array.dtype, 1, "C")
 
     def emit(context: Any, builder: Any, _call: Any, values: Any) -> Any:
-        whole, row = context.make_array(array)(context, builder, values[0]), context.make_array(row_type)(context, builder)
+        whole, row = (
+            context.make_array(array)(context, builder, values[0]),
+            context.make_array(row_type)(context, builder),
+        )
         size = functools.reduce(builder.mul, cgutils.unpack_tuple(builder, whole.shape)[1:], _SIZE(1))
         data = builder.gep(whole.data, [builder.mul(values[1], size)])
-        context.populate_array(row, data=data, shape=[size], strides=[whole.itemsize], itemsize=whole.itemsize, meminfo=None)
+        context.populate_array(
+            row, data=data, shape=[size], strides=[whole.itemsize], itemsize=whole.itemsize, meminfo=None
+        )
         return row._getvalue()
 
     return row_type(array, types.int64), emit

@@ -78,7 +78,7 @@ def episode_key(seed: int, episode: int = 0) -> Key:
     return Key(later_episode(int(low[0]), episode & WORD), int(high[0]))
 
 
-def _splitmix(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _splitmix(words: NDArray[Any]) -> NDArray[Any]:
     words = words + 0x9E3779B97F4A7C15
     words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
     words = (words ^ words >> 27) * 0x94D049BB133111EB

@@ -88,7 +88,7 @@ def advance(rules: Rules, state: Row, action: int, low: int, high: int, step: in
     return apply(rules, state, int(action), chance)
 
 
-def apply(rules: Rules, state: Row, action: int, chance: Any) -> tuple[float, int]:
+def apply(rules: Rules, state: Row, action: int, chance: Any) -> tuple[float, Any]:
     reward, fault = rules.step(rules.params, state, action, chance)
     if not fault and not abs(reward) <= _LARGEST_REWARD:
         return 0.0, REWARD_NOT_FINITE

@@ -57,7 +57,7 @@ class ChainPlayer:
             game = _Game(self.chain.sampler, share.high, random.clock_at(share.limit - 1 + idle), idle)
             function = _keep_each if len(share.returns) else _keep_totals  # type: ignore[assignment]
             arguments = game, share, self._pool(share)
-        kernel, left = backend.specialise(function, *arguments, 0), share.count
+        kernel, left = backend.specialise(function, *arguments, 0), share.episodes
         for budget in budgets(2**14):
             before, left = left, kernel(*arguments, budget)
             yield before - left
@@ -88,7 +88,7 @@ class ChainPlayer:
         lanes = np.arange(LANES)
         pool.episode[:] = lanes
         pool.low[:] = random.later_episode(share.low, lanes)
-        pool.end_low[:] = random.later_episode(share.low, lanes + (share.count - lanes + LANES - 1) // LANES * LANES)
+        pool.end_low[:] = random.later_episode(share.low, lanes + (share.episodes - lanes + LANES - 1) // LANES * LANES)
         return pool
 
 
@@ -169,9 +169,9 @@ def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
             _burst(game, pool, ticks, _add_up)
             moves = ticks * LANES
         else:
-            _last_burst(game, pool, ticks, min(_GROUPS, (share.count + _SPAN - 1) // _SPAN))
+            _last_burst(game, pool, ticks, min(_GROUPS, (share.episodes + _SPAN - 1) // _SPAN))
         for lane in range(LANES):
-            moves, earned = moves + np.int64(pool.moves[lane]), earned + np.float64(pool.earned[lane])
+            moves, earned = moves + pool.moves[lane], earned + np.float64(pool.earned[lane])
             pool.moves[lane], pool.earned[lane] = 0, 0
         budget, before = budget - ticks, left
         fewest, left = _episodes_left(pool)
@@ -182,16 +182,16 @@ def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
 
 def _keep_each(game: _Game, share: Share, pool: Any, budget: int) -> int:
     """As `_keep_totals`. A lane that has run out of episodes plays on, and nothing of it is kept."""
-    left, earned, steps = share.count, 0.0, 0
+    left, earned, steps = share.episodes, 0.0, 0
     for lane in range(LANES):
-        left -= np.int64(pool.episode[lane]) // LANES
+        left -= pool.episode[lane] // LANES
     while left and budget > 0:
         now = np.int64(pool.now)
         for ending in range(_burst(game, pool, _RECORDED_BURST, _note_endings)):
             entry = pool.endings[ending]
             lane, end = entry % np.uint32(LANES), now + np.int64(entry) // LANES + 1
             episode = pool.episode[lane]
-            if episode < share.count:
+            if episode < share.episodes:
                 length, paid = (end - pool.began[lane] & random.WORD) - game.idle_moves, pool.history[entry]
                 share.returns[episode], share.lengths[episode] = paid, length
                 pool.episode[lane], pool.began[lane] = episode + LANES, end & random.WORD
@@ -204,7 +204,7 @@ def _keep_each(game: _Game, share: Share, pool: Any, budget: int) -> int:
 
 def _keep_paths(paths: _Paths, share: Share, done: NDArray[np.int64], budget: int) -> int:
     """Play again whole episodes of known length, for about `budget` moves. Returns the number left."""
-    while done[0] < share.count and budget > 0:
+    while done[0] < share.episodes and budget > 0:
         episode, source = done[0], 0
         low, start = random.later_episode(share.low, episode), share.offsets[episode] - paths.idle_moves
         moves = share.lengths[episode] + paths.idle_moves
@@ -218,4 +218,4 @@ def _keep_paths(paths: _Paths, share: Share, done: NDArray[np.int64], budget: in
             if tick == moves - 1:
                 copy_row(paths.states[move["to_slot"]], share.final_states[episode])
         done[0], budget = episode + 1, budget - moves
-    return share.count - done[0]
+    return share.episodes - done[0]

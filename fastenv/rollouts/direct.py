@@ -37,7 +37,7 @@ class DirectPlayer:
             if fault:
                 raise contract.fault_error(model, fault, f"episode {share.first + walk.episode}, step {walk.step}")
             yield walk.episode - before
-            if walk.episode == share.count:
+            if walk.episode == share.episodes:
                 return
 
 
@@ -73,7 +73,7 @@ def _play(rules: Rules, share: Share, walk: Any, budget: int) -> int:
             if recording:
                 contract.copy_row(state, share.final_states[episode])
             episode, step = episode + 1, 0
-            if episode == share.count:
+            if episode == share.episodes:
                 break
         else:
             step += 1

@@ -28,8 +28,8 @@ class Trajectories:
     def __getitem__(self, episode: int) -> "Trajectories":
         episode = range(len(self))[episode]
         first, last = self.offsets[episode : episode + 2]
-        steps = (values[first:last] for values in (self.states, self.actions, self.rewards))
-        return Trajectories(self.model, np.array([0, last - first]), *steps, self.final_states[episode, None])  # type: ignore[call-arg]
+        steps = self.states[first:last], self.actions[first:last], self.rewards[first:last]
+        return Trajectories(self.model, np.array([0, last - first]), *steps, self.final_states[episode, None])
 
     @functools.cached_property
     def observations(self) -> NDArray[Any]:
@@ -63,16 +63,16 @@ class Share(NamedTuple):
     """A run of consecutive episodes for one thread, and where their results go. Unwanted arrays are empty."""
 
     first: int
-    count: int
+    episodes: int
     low: int  # the key of the first episode
     high: int
     limit: int  # steps in an episode
     total_return: NDArray[np.float64]  # (1,)
     total_steps: NDArray[np.int64]  # (1,)
-    returns: NDArray[np.float32]  # (count,)
-    lengths: NDArray[np.int32]  # (count,)
-    offsets: NDArray[np.int64]  # (count,), into the next three
+    returns: NDArray[np.float32]  # (episodes,)
+    lengths: NDArray[np.int32]  # (episodes,)
+    offsets: NDArray[np.int64]  # (episodes,), into the next three
     states: NDArray[Any]
     actions: NDArray[np.int32]
     rewards: NDArray[np.float32]
-    final_states: NDArray[Any]  # (count, width)
+    final_states: NDArray[Any]  # (episodes, width)

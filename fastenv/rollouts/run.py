@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastenv import backend, checks
-from fastenv.backend.threads import run_tasks, thread_count
+from fastenv.backend.threads import Task, run_tasks, thread_count
 from fastenv.model import Model, random
 from fastenv.progress import progress_bar
 from fastenv.rollouts.chain_player import ChainPlayer
@@ -37,7 +37,7 @@ def rollout(
     """
     backend.rules(model)
     episodes = checks.whole_number("episodes", episodes, 1, MOST_EPISODES)
-    seed, limit, threads = checks.seed_or_entropy(seed), model.time_limit(max_episode_steps), thread_count(threads)
+    seed, limit, threads = (checks.seed_or_entropy(seed), model.time_limit(max_episode_steps), thread_count(threads))
     if trajectories and not per_episode:
         raise ValueError("trajectories=True keeps every episode, so it cannot go with per_episode=False")
     tabular = model.finite is not None and model.num_players == 1
@@ -47,25 +47,22 @@ def rollout(
     checks.require_memory(8 * kept, f"the returns and lengths of {episodes:,} episodes", "pass per_episode=False")
     player = ChainPlayer(model, policy, limit) if tabular else DirectPlayer(model)
     returns, lengths = np.empty(kept, np.float32), np.empty(kept, np.int32)
+    size = player.share_size(episodes, threads)
 
-    def play(steps: Trajectories) -> tuple[float, int]:
-        totals = []
+    def play(paths: Trajectories) -> tuple[float, int]:
+        shares: list[Share] = []
 
-        def tasks() -> Iterator[Iterator[float]]:
-            for first, last in _ranges(episodes, size):
-                totals.append((np.zeros(1), np.zeros(1, np.int64)))
-                own = slice(first, last)
-                paths = steps.offsets[own], steps.states, steps.actions, steps.rewards, steps.final_states[own]
-                key = random.episode_key(seed, first)
-                yield player.play(Share(first, last - first, *key, limit, *totals[-1], returns[own], lengths[own], *paths))
+        def tasks() -> Iterator[Task]:
+            for own in _ranges(episodes, size):
+                shares.append(_share(own, seed, limit, returns, lengths, paths))
+                yield player.play(shares[-1])
 
-        size = player.share_size(episodes, threads)
         with progress_bar(f"{model.name}: {episodes:,} episodes", episodes, progress) as report:
             run_tasks(tasks(), min(threads, -(-episodes // size)), report)
-        return math.fsum(total[0] for total, _ in totals), sum(int(count[0]) for _, count in totals)
+        return math.fsum(share.total_return[0] for share in shares), sum(share.total_steps.item() for share in shares)
 
     total, steps = play(_room_for(model, lengths[:0]))
-    result = Rollout(episodes, steps, total / episodes, seed, *((returns, lengths) if per_episode else (None, None)))  # type: ignore[call-arg]
+    result = Rollout(episodes, steps, total / episodes, seed, returns if kept else None, lengths if kept else None)
     if trajectories:
         # The lengths are known now, so the same episodes can be played again into arrays of the exact size.
         paths = _room_for(model, lengths)
@@ -74,12 +71,19 @@ def rollout(
     return result
 
 
-def _ranges(episodes: int, size: int) -> Iterator[tuple[int, int]]:
+def _ranges(episodes: int, size: int) -> Iterator[slice]:
     first = 0
     while first < episodes:
         last = min(first + size, episodes, (first | random.WORD) + 1)  # a key covers 2**32 episodes
-        yield first, last
+        yield slice(first, last)
         first = last
+
+
+def _share(own: slice, seed: int, limit: int, returns: Any, lengths: Any, paths: Trajectories) -> Share:
+    low, high = random.episode_key(seed, own.start)
+    totals = np.zeros(1), np.zeros(1, np.int64)
+    steps = paths.offsets[own], paths.states, paths.actions, paths.rewards, paths.final_states[own]
+    return Share(own.start, own.stop - own.start, low, high, limit, *totals, returns[own], lengths[own], *steps)
 
 
 def _room_for(model: Model, lengths: Any) -> Trajectories:

@@ -59,7 +59,7 @@ def searchable(transitions: Transitions) -> tuple[Searchable, NDArray[np.int64]]
     return _searchable(transitions, least, kept), kept
 
 
-def search(sampler: Searchable, source: int, bits: int) -> int:
+def search(sampler: Searchable, source: int, bits: int) -> Any:
     """The position in `sampler.outcomes` that the bits pick."""
     position, count = np.int64(sampler.ranges[source, 0]), np.int64(sampler.ranges[source, 1])
     while count > 1:
@@ -114,7 +114,8 @@ def _tree(flat: Searchable) -> Tree | None:
     for root, packed in enumerate(distinct):
         outcomes = np.frombuffer(packed, _OUTCOME)
         nodes[leaves[: len(outcomes)], root] = outcomes
-    levels, descend, tables = None, _stay, [roots]
+    levels: Any = None
+    descend, tables = _stay, [roots]
     for level in range(depth):
         right = nodes[2**level : 2 ** (level + 1)]
         # An unused leaf has `least` 0, which wraps to the highest bits there are.

@@ -65,7 +65,7 @@ def tabulate(model: Model) -> Tabulation:
 def _tabulate(model: Model) -> Tabulation:
     if model.finite is None:
         raise ValueError(f"{model.name} is not declared finite, and tables need that: see fastenv.Finite")
-    rows, actions, width, dtype = model.finite.num_rows, model.num_actions, model.state_width, model.state_dtype
+    rows, actions, width, dtype = (model.finite.num_rows, model.num_actions, model.state_width, model.state_dtype)
     advice = "use a model with fewer states"
     size = rows * (17 * actions + 2 * width * np.dtype(dtype).itemsize)
     checks.require_memory(size, f"a table of {rows:,} rows and {actions:,} actions", advice)

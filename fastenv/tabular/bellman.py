@@ -24,7 +24,9 @@ def backed_up(table: Tabulation, policy: Reals | None, gamma: float, horizon: in
     """The (rows,) values and (rows, actions) action values of a policy, or of the best one for None."""
     process = process_of(table, policy)
     if horizon is None:
-        values = later = _undiscounted(table, process) if gamma == 1 else _iterate(process, gamma, np.zeros(len(table.legal)))
+        values = later = (
+            _undiscounted(table, process) if gamma == 1 else _iterate(process, gamma, np.zeros(len(table.legal)))
+        )
     else:
         values, later = np.zeros((2, len(table.legal)))
         for budget in budgets(1):
@@ -61,7 +63,9 @@ def heading_for_the_end(table: Tabulation, best: NDArray[np.bool_], values: Real
     process = process_of(table, None)._replace(allowed=best)
     resting = endings.resting_actions(process._replace(allowed=best & (values == 0)[:, None]))
     policy = best.argmax(axis=1)
-    to_a_rest, to_the_end = (endings.finishing_actions(process, (resting != endings.NONE) & may) for may in (True, False))
+    to_a_rest, to_the_end = (
+        endings.finishing_actions(process, (resting != endings.NONE) & may) for may in (True, False)
+    )
     for better in (to_a_rest, resting, to_the_end):
         policy = np.where(better != endings.NONE, better, policy)
     return policy
@@ -71,7 +75,7 @@ def _expectations(table: Tabulation, values: Reals, gamma: float) -> Reals:
     """Of the reward plus the discounted value that follows, for every action and then the reset."""
     _, probability, successor, reward = table.transitions
     terms = probability * (reward + gamma * np.where(successor & 1, 0, values[successor >> 1]))
-    return np.bincount(table.transitions.source, terms, table.legal.size + 1)
+    return np.bincount(table.transitions.source, terms, table.legal.size + 1).astype(np.float64)
 
 
 def _undiscounted(table: Tabulation, process: Process) -> Reals:
@@ -139,7 +143,9 @@ def _look_further(process: Process, gamma: float, values: Reals, later: Reals, s
                 value = 0.0
                 for outcome in range(process.first[row * actions + action], process.first[row * actions + action + 1]):
                     slot = process.successor[outcome]
-                    value += process.probability[outcome] * (process.reward[outcome] + gamma * later[slot >> 1] * (slot & 1 == 0))
+                    value += process.probability[outcome] * (
+                        process.reward[outcome] + gamma * later[slot >> 1] * (slot & 1 == 0)
+                    )
                 best = max(best, value) if process.allowed[row, action] else best
             values[row] = best if best > -np.inf else 0.0
             still &= values[row] == later[row]
@@ -148,7 +154,9 @@ def _look_further(process: Process, gamma: float, values: Reals, later: Reals, s
     return False
 
 
-def _evaluate_each(whole: Process, single: Process, values: Reals, policies: Reals, gammas: Reals, results: Reals) -> None:
+def _evaluate_each(
+    whole: Process, single: Process, values: Reals, policies: Reals, gammas: Reals, results: Reals
+) -> None:
     """Leaves alone the result of a policy that is undiscounted, or slow to settle."""
     rows, actions = whole.allowed.shape
     for index in range(len(policies)):

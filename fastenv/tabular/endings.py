@@ -35,7 +35,11 @@ def _surely(process: Process, goal: NDArray[np.bool_], may_terminate: bool = Tru
 
 
 def _narrow(
-    process: Process, goal: NDArray[np.bool_], may_terminate: bool, inside: NDArray[np.bool_], actions: NDArray[np.int64]
+    process: Process,
+    goal: NDArray[np.bool_],
+    may_terminate: bool,
+    inside: NDArray[np.bool_],
+    actions: NDArray[np.int64],
 ) -> bool:
     """Drop from `inside` the rows that cannot stay there, or cannot reach the goal. Returns whether any went."""
     rows, number, changed, seeking, dropped = len(inside), 0, True, False, False
@@ -53,7 +57,7 @@ def _narrow(
                 source = row * process.allowed.shape[1] + action
                 for outcome in range(process.first[source], process.first[source + 1]):
                     if process.probability[outcome] > 0:
-                        following, terminal = process.successor[outcome] >> 1, process.successor[outcome] & 1 == 1
+                        following, terminal = (process.successor[outcome] >> 1, process.successor[outcome] & 1 == 1)
                         stays &= may_terminate if terminal else inside[following]
                         nears |= goal[outcome] or (not terminal and actions[following] != NONE)
                 can_stay |= stays

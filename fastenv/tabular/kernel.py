@@ -77,7 +77,7 @@ def _move_on(job: Job, pool: Any) -> int:
         at = span(group, job.method.width)
         low, clock = pool.low[at], pool.clock[at]
         ended = has_ended(job, pool, at)
-        pool.source[at], pool.value[at] = where(ended, job.reset_source, pool.next_source[at]), pool.next_value[at]
+        pool.source[at], pool.value[at] = (where(ended, job.reset_source, pool.next_source[at]), pool.next_value[at])
         pool.last_clock[at], pool.clock[at] = clock, where(ended, 0, clock + random.TICK)
         pool.low[at] = where(ended, random.later_episode(low, 1), low)
         earned = pool.earned[at] + convert(pool.reward[at], np.float64)

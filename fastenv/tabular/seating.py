@@ -31,7 +31,7 @@ def end_episodes(job: Job, pool: Any, count: int) -> None:
         if job.method.decays:
             _decay(pool, lane, job.learners[pool.learner[lane]])
         if episode + 1 == job.until:
-            _replace(job, pool, np.int64(lane))
+            _replace(job, pool, lane)
     job.tally.episodes, job.tally.steps = job.tally.episodes + count, job.tally.steps + steps
 
 
@@ -66,7 +66,7 @@ def _seat_next(job: Job, pool: Any, lane: int) -> None:
     learner, agent = job.learners[index], index // job.envs if job.method.shared else index
     pool.learner[lane], pool.episode[lane] = index, learner["episodes"]
     pool.table[lane], pool.history[lane] = agent * job.stride, agent * job.entries
-    pool.low[lane], pool.high[lane] = random.later_episode(int(learner["low"]), learner["episodes"]), learner["high"]
+    pool.low[lane], pool.high[lane] = (random.later_episode(int(learner["low"]), learner["episodes"]), learner["high"])
     pool.gamma[lane], pool.trace_decay[lane] = learner["gamma"], learner["gamma"] * learner["lam"]
     _set_rates(pool, lane, learner)
     if index == job.watched:

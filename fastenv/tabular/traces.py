@@ -41,7 +41,11 @@ def sweep(values: Lanes, strength: Lanes, visited: Lanes, change: Any, decay: An
 
 
 def follow_list(traces: Traces, lane: int, table: NDArray[np.float32], visited: int, change: Any, decay: Any) -> None:
-    cells, strengths, count = traces.cell[lane * traces.room :], traces.strength[lane * traces.room :], traces.listed[lane]
+    cells, strengths, count = (
+        traces.cell[lane * traces.room :],
+        traces.strength[lane * traces.room :],
+        traces.listed[lane],
+    )
     found = False
     for entry in range(count):
         found |= cells[entry] == visited

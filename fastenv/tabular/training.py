@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -219,7 +219,7 @@ class _Training:
     def _warn_of_divergence(self) -> None:
         # Only traces can diverge: a one-step update moves a value towards a target, and never past it.
         if self.algorithm.has_traces and (diverged := np.flatnonzero(exact.diverged(self.table, self.q))).size:
-            message = f"the Q tables of {len(diverged):,} agents overflowed, first agent {diverged[0]}: lower alpha or lam"
+            message = f"{len(diverged):,} Q tables overflowed, first agent {diverged[0]}'s: lower alpha or lam"
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def _log(self, episodes: int) -> StepLog | None:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from fastenv.backend.simd import WIDTH, Lanes, append_lanes, load_rows, maximum, span, where
 from fastenv.tabular import traces
 from fastenv.tabular.algorithms import best_value, td_change, td_target
@@ -25,7 +23,7 @@ def one_step(job: Job, pool: Any, first_trace: int) -> None:
         value = value + td_change(value, _target(job, pool, at), pool.alpha[at])
         # A lane that is resetting writes back what it has just read, which is cheaper than a branch.
         resetting = source == job.reset_source
-        cell, value = where(resetting, row, pool.table[at] + source), where(resetting, pool.values[0][at], value)
+        cell, value = (where(resetting, row, pool.table[at] + source), where(resetting, pool.values[0][at], value))
         pool.cell[at], pool.value[at] = where(pool.learner[at] == IDLE, IDLE, cell), value
         if job.method.algorithm.chooses_first:
             pool.next_value[at] = where(pool.next_source[at] == source, value, pool.next_value[at])
@@ -72,7 +70,9 @@ def _sweep_tables(job: Job, pool: Any, reach: int) -> None:
             if vector == reach:
                 break
             at, own = span(first + vector, WIDTH), span(lane * job.traces.vectors + vector, WIDTH)
-            job.q[at], strength[own] = traces.sweep(job.q[at], strength[own], to_visited == vector * WIDTH, change, decay)
+            job.q[at], strength[own] = traces.sweep(
+                job.q[at], strength[own], to_visited == vector * WIDTH, change, decay
+            )
 
 
 def in_turn(job: Job, pool: Any, first_trace: int) -> None:

@@ -58,7 +58,7 @@ class Diagram:
         if len(self.states) > MOST_STATES:
             raise ValueError(f"a diagram shows at most {MOST_STATES} states, not {len(self.states):,}")
         xs, ys = zip(*self.places, strict=True)
-        left, right, top, bottom = min(xs) - 0.55, max(xs) + 0.55, min(ys) - 0.5 - 0.4 * bool(title), max(ys) + 0.8
+        left, right, top, bottom = (min(xs) - 0.55, max(xs) + 0.55, min(ys) - 0.5 - 0.4 * bool(title), max(ys) + 0.8)
         figure = Figure(figsize=(max(right - left, 2.4) * _COLUMN, (bottom - top) * _ROW), dpi=100)
         axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
         axes.set_axis_off()

@@ -154,7 +154,7 @@ class Machine:
         rows = len(self.states)
         shape = rows, len(self.actions), max(len(self.answers(state)) for state in self.states)
         checks.require_memory(16 * math.prod(shape), f"the tables of {self.name}", "give the peer fewer moves")
-        probability, successor, reward = np.zeros(shape), np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        probability, successor, reward = (np.zeros(shape), np.zeros(shape, np.int32), np.zeros(shape, np.float32))
         for row, column in np.ndindex(*shape[:2]):
             for outcome, (share, step) in enumerate(self.steps(self.states[row], self.actions[column])):
                 event = step.state, step.action, step.to

@@ -1,6 +1,8 @@
 """A batch of environments, apart from Gymnasium's conventions: seeds, result arrays and errors."""
 
+import functools
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from fastenv import backend, checks
 from fastenv.backend import Constant
 from fastenv.backend.arguments import Unchecked
-from fastenv.backend.simd import WIDTH, aligned_zeros
+from fastenv.backend.simd import aligned_zeros
 from fastenv.model import Model, random
 from fastenv.vector import frame
 from fastenv.vector.direct import Direct
@@ -28,6 +30,11 @@ class Engine:
     a set only if nothing else refers to it any more. With `copy=False` there is one set, and no check.
     """
 
+    _spare: tuple[NDArray[Any], ...]
+    _handed_out: tuple[NDArray[Any], ...]
+    _step: Callable[..., int]
+    _reuses: bool
+
     def __init__(self, model: Model, count: int, limit: int, mode: int, copy: bool) -> None:
         backend.rules(model)
         self.model, self.mode, self.copy = model, mode, copy
@@ -37,7 +44,7 @@ class Engine:
         size = self.count * (64 + 2 * state + seen * (4 if mode == frame.SAME_STEP else 2))
         checks.require_memory(size, f"{self.count:,} environments", "use fewer")
         self.stepper = Packed.of(model, self.count, limit, mode) or Direct.of(model, self.count, limit)
-        padded = -(-self.count // WIDTH) * WIDTH
+        padded = -(-self.count // frame.SPAN) * frame.SPAN
         self.low, self.high = aligned_zeros(padded, np.uint32), aligned_zeros(padded, np.uint32)
         self.started = False
         self._connect()
@@ -57,15 +64,16 @@ class Engine:
                 raise ResetNeeded("there are no states yet: call reset() first")
             return self.stepper.states
 
-    def step(self, actions: Any) -> Any:
+    def step(self, actions: Any) -> list[Any]:
         """The arrays of a `Results` or `SameStepResults`."""
-        with self._lock:
-            results = self._spare
-            status = self._step(self._world, self._frame, self._envs, results, self._reuses, actions)
-            if status:
-                results = self._retry(status, results, actions)
-            self._spare, self._handed_out = self._handed_out, results
-            return (*results,)  # references of its own keep another thread's step off these arrays
+        results = self._spare
+        held = [*results]  # from here on, a step on another thread finds these arrays in use
+        status = self._step(self._world, self._frame, self._envs, results, self._reuses, actions)
+        if status:
+            results = self._retry(status, results, actions)
+            held = [*results]
+        self._spare, self._handed_out = self._handed_out, results
+        return held
 
     def reset(self, seeded: NDArray[np.bool_], seeds: NDArray[np.uint64], chosen: NDArray[np.bool_]) -> Any:
         """Start the next episode of each chosen environment, or the first of its seed if it has one."""
@@ -77,7 +85,7 @@ class Engine:
                 low[:], high[:] = random.lane_keys(checks.seed_or_entropy(None), np.arange(self.count))
             low[chosen] = random.later_episode(low[chosen], 1)
             low[chosen & seeded], high[chosen & seeded] = random.lane_keys(seeds[chosen & seeded], 0)
-            results = self._allocate() if self.copy else self._spare
+            results = self._frame.results_template._make(self._allocate() if self.copy else self._spare)
             padded = np.append(chosen, np.ones(len(self._envs.age) - self.count, np.bool_))
             if self._reset(self._world, self._frame, self._envs, results, padded):
                 raise self.stepper.error(None)  # type: ignore[union-attr]
@@ -86,7 +94,8 @@ class Engine:
 
     def _connect(self) -> None:
         """Make all that is not saved by pickling."""
-        stepper, template = self.stepper, self._allocate()
+        stepper = self.stepper
+        template = (frame.SameStepResults if self.mode == frame.SAME_STEP else frame.Results)._make(self._allocate())
         self._world, self._envs = stepper.world, stepper.envs
         self._frame = frame.Frame(
             mode=Constant(self.mode),
@@ -101,21 +110,29 @@ class Engine:
             keep_final=stepper.keep_final if self.mode == frame.SAME_STEP else stepper.keep_nothing,
         )
         arguments, hold_gil = (self._frame, self._envs), self.count <= _MOST_ENVS_WITH_GIL
-        self._reset = stepper.compile(stepper.reset, *arguments, template, np.zeros(0, np.bool_))
-        self._compiled_step = stepper.compile(frame.step, *arguments, Unchecked(), False, Unchecked(), hold_gil=hold_gil)
+        self._reset = stepper.compile(stepper.reset, *arguments, template, np.zeros(0, np.bool_), hold_gil=hold_gil)
+        self._compiled_step = stepper.compile(
+            frame.step, *arguments, Unchecked(), False, Unchecked(), hold_gil=hold_gil
+        )
+        self._lock = threading.Lock()
+        if not hold_gil or hasattr(self._compiled_step, "__wrapped__"):  # plain Python lets go of the GIL too
+            self._compiled_step = functools.partial(_alone, self._lock, self._compiled_step)
         self._step = self._compiled_step if self.started else _refuse_to_step
-        self._reuses, self._lock, self._spare = not self.copy, threading.Lock(), self._allocate()
+        self._reuses, self._spare = not self.copy, self._allocate()
         self._handed_out = self._allocate() if self.copy else self._spare
 
     def _allocate(self) -> Any:
         count, model = self.count, self.model
         new: Any = np.empty if count < _LEAST_ALIGNED_ENVS else aligned_zeros
-        seen, masks = ((count, *model.observation_shape), model.observation_space.dtype), ((count, model.num_actions), np.int8)
+        seen, masks = (
+            ((count, *model.observation_shape), model.observation_space.dtype),
+            ((count, model.num_actions), np.int8),
+        )
         flags = count, np.bool_
         arrays = new(*seen), new(count, np.float32), new(*flags), new(*flags), new(*masks), new(*flags)
         if self.mode != frame.SAME_STEP:
-            return frame.Results(*arrays)
-        return frame.SameStepResults(*arrays, new(*seen), new(*masks), new(*flags), new(*flags), new(*flags))
+            return arrays
+        return *arrays, new(*seen), new(*masks), new(*flags), new(*flags), new(*flags)
 
     def _retry(self, status: int, results: Any, actions: Any) -> Any:
         if status == frame.RESULTS_IN_USE:
@@ -136,3 +153,8 @@ class Engine:
 
 def _refuse_to_step(*_: Any) -> int:
     raise ResetNeeded("call reset() before step()")
+
+
+def _alone(lock: threading.Lock, kernel: Any, *arguments: Any) -> int:
+    with lock:
+        return kernel(*arguments)

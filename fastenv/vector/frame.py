@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv.backend.simd import WIDTH
 from fastenv.backend.unchecked import are_free, is_like, viewed_as
+
+SPAN = 4 * WIDTH  # environments in a vector of bytes
 
 # What happens to an environment whose episode has ended. The single Env goes on as it is.
 NEXT_STEP, SAME_STEP, DISABLED, GO_ON = range(4)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from fastenv import backend, batch
 from fastenv.backend.simd import (
-    WIDTH,
     Lanes,
     Table,
     aligned_zeros,
@@ -29,8 +28,9 @@ from fastenv.model import Model, ModelFault, random
 from fastenv.tables import tabulate
 from fastenv.tables.sampler import Tree
 from fastenv.tables.tabulation import SMALL_CELLS
-from fastenv.vector.frame import DISABLED, GO_ON, NEEDS_RESET, NEXT_STEP, STEPPED, Frame
+from fastenv.vector.frame import DISABLED, GO_ON, NEEDS_RESET, NEXT_STEP, SPAN, STEPPED, Frame
 
+_BYTES, _WORDS = SPAN, SPAN // 2  # lanes at a time, in stages on bytes and on words
 _MOST_ACTIONS = 32  # a mask is one word
 _MOST_ROWS = 128  # a slot is one byte
 
@@ -61,7 +61,7 @@ class Packed:
         """None if the model does not fit."""
         if _world(model) is None:
             return None
-        padded, age_type = -(-count // WIDTH) * WIDTH, np.uint8 if limit < 256 and mode != GO_ON else np.uint32
+        padded, age_type = -(-count // SPAN) * SPAN, np.uint8 if limit < 256 and mode != GO_ON else np.uint32
         return cls(model, count, Envs(limit, aligned_zeros(padded, np.uint8), aligned_zeros(padded, age_type)))
 
     @property
@@ -81,55 +81,79 @@ class Packed:
 
     @staticmethod
     def advance(world: World, frame: Frame, envs: Envs, out: Any) -> int:
+        """In stages, since one loop would need more registers than there are."""
         if frame.mode == DISABLED and _any_ended(envs, len(out.rewards)):
             return NEEDS_RESET
-        for group in range(len(envs.slot) // WIDTH):
-            at = span(group, WIDTH)
-            slot, age, low = convert(envs.slot[at], np.uint32), convert(envs.age[at], np.uint32), frame.low[at]
-            source = (slot >> 1) * frame.num_actions + convert(frame.actions[at], np.uint32)
-            if frame.mode == NEXT_STEP:
-                restarts = _has_ended(envs, slot, age)
-                source, low = where(restarts, world.reset_source, source), where(restarts, random.later_episode(low, 1), low)
-                age = where(restarts, 0, age + 1)
-            else:
-                age = where(age == random.MAX_STEPS, age, age + 1)
-            bits = random.draw(low, frame.high[at], random.clock_at(age), random.OUTCOME)
-            following, reward = world.sampler.pick(world.sampler, source, bits)
-            if frame.mode == GO_ON:
-                following, reward = where(slot & 1 != 0, slot, following), where(slot & 1 != 0, 0, reward)
-            terminated, truncated = following & 1 != 0, age >= envs.limit
-            store_within(out.rewards, at, reward)
-            store_within(out.terminated, at, terminated)
-            store_within(out.truncated, at, truncated)
-            if frame.keep_final(world, frame, out, at, following, terminated | truncated):
-                restarts = terminated | truncated
-                low, age = where(restarts, random.later_episode(low, 1), low), where(restarts, 0, age)
-                following = where(restarts, _first_slot(world, low, frame.high[at]), following)
-            envs.slot[at], envs.age[at], frame.low[at] = following, age, low
-            _show(world, frame, out, at, following)
+        _move(world, frame, envs, out)
+        for group in range(len(envs.slot) // _BYTES):
+            at = span(group, _BYTES)
+            store_within(out.terminated, at, envs.slot[at] & 1 != 0)
+            store_within(out.truncated, at, envs.age[at] >= envs.limit)
+        frame.keep_final(world, frame, envs, out)
+        _show(world, frame, envs, out)
         return STEPPED
 
     @staticmethod
     def reset(world: World, frame: Frame, envs: Envs, out: Any, chosen: NDArray[np.bool_]) -> int:
-        for group in range(len(envs.slot) // WIDTH):
-            at = span(group, WIDTH)
-            slot = where(chosen[at], _first_slot(world, frame.low[at], frame.high[at]), convert(envs.slot[at], np.uint32))
-            envs.slot[at], envs.age[at] = slot, where(chosen[at], 0, envs.age[at])
-            _show(world, frame, out, at, slot)
+        for group in range(len(envs.slot) // _WORDS):
+            at = span(group, _WORDS)
+            _restart(world, frame, envs, at, chosen[at])
+        _show(world, frame, envs, out)
         return STEPPED
 
     @staticmethod
-    def keep_final(world: World, frame: Frame, out: Any, at: Lanes, slot: Lanes, ended: Lanes) -> bool:
-        store_within(out.final_observations, at, where(ended, lookup(world.observation, slot), 0))
-        store_bits(out.final_masks, at, where(ended, lookup(world.mask, slot), 0), frame.num_actions)
-        store_within(out.has_final_observation, at, ended)
-        store_within(out.has_final_info, at, ended)
-        store_within(out.has_final_mask, at, ended)
-        return True
+    def keep_final(world: World, frame: Frame, envs: Envs, out: Any) -> None:
+        for group in range(len(envs.slot) // _BYTES):
+            at = span(group, _BYTES)
+            slot, ended = convert(envs.slot[at], np.uint32), _has_ended(envs, envs.slot[at], envs.age[at])
+            store_within(out.final_observations, at, where(ended, lookup(world.observation, slot), 0))
+            store_bits(out.final_masks, at, where(ended, lookup(world.mask, slot), 0), frame.num_actions)
+            store_within(out.has_final_observation, at, ended)
+            store_within(out.has_final_info, at, ended)
+            store_within(out.has_final_mask, at, ended)
+        for group in range(len(envs.slot) // _WORDS):
+            at = span(group, _WORDS)
+            ended, low = _has_ended(envs, envs.slot[at], envs.age[at]), frame.low[at]
+            frame.low[at] = where(ended, random.later_episode(low, 1), low)
+            _restart(world, frame, envs, at, ended)
 
     @staticmethod
-    def keep_nothing(world: World, frame: Frame, out: Any, at: Lanes, slot: Lanes, ended: Lanes) -> bool:
-        return False
+    def keep_nothing(world: World, frame: Frame, envs: Envs, out: Any) -> None:
+        pass
+
+
+def _move(world: World, frame: Frame, envs: Envs, out: Any) -> None:
+    for group in range(len(envs.slot) // _WORDS):
+        at = span(group, _WORDS)
+        slot, age, low = convert(envs.slot[at], np.uint32), convert(envs.age[at], np.uint32), frame.low[at]
+        source = (slot >> 1) * frame.num_actions + convert(frame.actions[at], np.uint32)
+        if frame.mode == NEXT_STEP:
+            ended = _has_ended(envs, slot, age)
+            source, age = where(ended, world.reset_source, source), where(ended, 0, age + 1)
+            frame.low[at] = low = where(ended, random.later_episode(low, 1), low)
+        else:
+            age = where(age == random.MAX_STEPS, age, age + 1)
+        bits = random.draw(low, frame.high[at], random.clock_at(age), random.OUTCOME)
+        following, reward = world.sampler.pick(world.sampler, source, bits)
+        if frame.mode == GO_ON:
+            following, reward = where(slot & 1 != 0, slot, following), where(slot & 1 != 0, 0, reward)
+        envs.slot[at], envs.age[at] = following, age
+        store_within(out.rewards, at, reward)
+
+
+def _restart(world: World, frame: Frame, envs: Envs, at: Lanes, chosen: Lanes) -> None:
+    slot, bits = (convert(envs.slot[at], np.uint32), random.draw(frame.low[at], frame.high[at], 0, random.OUTCOME))
+    first = world.sampler.pick(world.sampler, (slot & 0) + world.reset_source, bits)[0]
+    envs.slot[at], envs.age[at] = where(chosen, first, slot), where(chosen, 0, envs.age[at])
+
+
+def _show(world: World, frame: Frame, envs: Envs, out: Any) -> None:
+    for group in range(len(envs.slot) // _BYTES):
+        at = span(group, _BYTES)
+        slot = convert(envs.slot[at], np.uint32)
+        store_within(out.observations, at, lookup(world.observation, slot))
+        store_bits(out.masks, at, lookup(world.mask, slot), frame.num_actions)
+        store_within(out.has_mask, at, True)
 
 
 def _has_ended(envs: Envs, slot: Lanes, age: Lanes) -> Lanes:
@@ -141,17 +165,6 @@ def _any_ended(envs: Envs, count: int) -> bool:
     for index in range(count):
         found |= _has_ended(envs, envs.slot[index], np.int64(envs.age[index]))
     return found
-
-
-def _first_slot(world: World, low: Lanes, high: Lanes) -> Lanes:
-    bits = random.draw(low, high, 0, random.OUTCOME)
-    return world.sampler.pick(world.sampler, (low & 0) + world.reset_source, bits)[0]
-
-
-def _show(world: World, frame: Frame, out: Any, at: Lanes, slot: Lanes) -> None:
-    store_within(out.observations, at, lookup(world.observation, slot))
-    store_bits(out.masks, at, lookup(world.mask, slot), frame.num_actions)
-    store_within(out.has_mask, at, True)
 
 
 _worlds: "weakref.WeakKeyDictionary[Model, World | None]" = weakref.WeakKeyDictionary()
@@ -177,7 +190,7 @@ def _pack(model: Model) -> World | None:
     refuses_an_action = (np.diff(first)[:-1].reshape(-1, actions)[table.live] == 0).any()
     starts_terminal = (successor[first[-2] :] & 1).any()
     seen, states = np.zeros((2, len(table.known)), np.int64), table.states[table.known]
-    seen[:, table.known] = batch.observe(model, states), batch.legal(model, states) @ (1 << np.arange(actions))
+    seen[:, table.known] = (batch.observe(model, states), batch.legal(model, states) @ (1 << np.arange(actions)))
     observation, mask = (register_table(values.astype(np.uint32)) for values in seen)
     if refuses_an_action or starts_terminal or seen.min() < 0 or seen.max() > random.WORD:
         return None

@@ -79,13 +79,15 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return rendering.frames(self._engine, self.render_mode)
 
     def _step_and_reset(self, actions: Any) -> Any:
-        out = frame.SameStepResults._make(self._engine.step(actions))
-        info: dict[str, Any] = {"action_mask": out.masks, "_action_mask": out.has_mask}
-        if np.count_nonzero(out.has_final_info):
-            info["final_obs"], info["_final_obs"] = out.final_observations, out.has_final_observation
-            info["final_info"] = {"action_mask": out.final_masks, "_action_mask": out.has_final_mask}
-            info["_final_info"] = out.has_final_info
-        return out.observations, out.rewards, out.terminated, out.truncated, info
+        *main, masks, has_mask, final, final_masks, has_final, has_final_info, has_final_mask = self._engine.step(
+            actions
+        )
+        info: dict[str, Any] = {"action_mask": masks, "_action_mask": has_mask}
+        if has_final[has_final.argmax()]:  # several times faster than `any`
+            info["final_obs"], info["_final_obs"] = final, has_final
+            info["final_info"] = {"action_mask": final_masks, "_action_mask": has_final_mask}
+            info["_final_info"] = has_final_info
+        return *main, info
 
     def _seeds(self, seed: Any) -> tuple[NDArray[np.bool_], NDArray[np.uint64]]:
         if np.ndim(seed) == 0:

@@ -112,9 +112,13 @@ def _store_what_fits(context: Any, builder: Any, array_type: Any, array: Any, st
         with whole:
             store_vector(builder, pointer, vector)
         with part:
-            inside = builder.icmp_signed("<", constant(I32, range(count)), splat(builder, builder.trunc(room, I32), count))
+            inside = builder.icmp_signed(
+                "<", constant(I32, range(count)), splat(builder, builder.trunc(room, I32), count)
+            )
             name = f"llvm.masked.store.v{count}{vector.type.element.intrinsic_name}.p0"
-            call_llvm(builder, name, ir.VoidType(), vector, builder.bitcast(pointer, vector.type.as_pointer()), I32(1), inside)
+            call_llvm(
+                builder, name, ir.VoidType(), vector, builder.bitcast(pointer, vector.type.as_pointer()), I32(1), inside
+            )
 
 
 def _store_within(_typing: Any, array: Any, at: Any, value: Any) -> Any:
@@ -138,12 +142,14 @@ def _store_bits(_typing: Any, array: Any, at: Any, words: Any, columns: Any) -> 
     count = columns.literal_value
 
     def emit(context: Any, builder: Any, _call: Any, values: Any) -> None:
-        source = builder.bitcast(values[2], ir.VectorType(_BYTE, 4 * at.width))
+        size = 1 if count <= 8 else 2 if count <= 16 else 4  # bytes of each word that hold bits
+        narrowed = builder.trunc(values[2], ir.VectorType(ir.IntType(8 * size), at.width))
+        source = builder.bitcast(narrowed, ir.VectorType(_BYTE, size * at.width))
         first = builder.mul(values[1], values[1].type(count))
         cells = [divmod(cell, count) for cell in range(at.width * count)]
-        for offset in range(0, len(cells), 4 * at.width):
-            piece = cells[offset : offset + 4 * at.width]
-            spread = shuffle(builder, source, source, [4 * lane + column // 8 for lane, column in piece])
+        for offset in range(0, len(cells), 4 * isa.WIDTH):
+            piece = cells[offset : offset + 4 * isa.WIDTH]
+            spread = shuffle(builder, source, source, [size * lane + column // 8 for lane, column in piece])
             masked = builder.and_(spread, constant(_BYTE, [1 << column % 8 for _, column in piece]))
             flags = builder.zext(builder.icmp_unsigned("!=", masked, ir.Constant(masked.type, None)), masked.type)
             _store_what_fits(context, builder, array, values[0], builder.add(first, first.type(offset)), flags)
@@ -185,7 +191,9 @@ def _append_lanes(_typing: Any, queue: Any, _count: Any, condition: Any, _first:
             first = splat(builder, builder.add(builder.trunc(values[3], I32), I32(offset)), width)
             end = element_pointer(context, builder, queue, values[0], count)
             store_vector(builder, end, builder.add(_positions(builder, part), first))
-            count = builder.add(count, builder.ctpop(builder.zext(builder.bitcast(part, ir.IntType(width)), count.type)))
+            count = builder.add(
+                count, builder.ctpop(builder.zext(builder.bitcast(part, ir.IntType(width)), count.type))
+            )
         return count
 
     return types.int64(queue, types.int64, condition, types.int64), emit
