@@ -123,7 +123,7 @@ class Snapshot:
         if not isinstance(function, types.FunctionType):
             raise numba.TypingError(f"{function!r} is not a plain function")
         cells = tuple(types.CellType() for _ in self._cells)
-        namespace = {"__name__": __name__, "__builtins__": function.__builtins__}
+        namespace = {"__name__": __name__}
         copy = types.FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, cells)
         # The tag keeps symbols apart when machine code from several processes is loaded into one.
         copy.__qualname__ = f"{function.__name__}_{tag}"

@@ -81,9 +81,22 @@ def _ranges(episodes: int, size: int) -> Iterator[slice]:
 
 def _share(own: slice, seed: int, limit: int, returns: Any, lengths: Any, paths: Trajectories) -> Share:
     low, high = random.episode_key(seed, own.start)
-    totals = np.zeros(1), np.zeros(1, np.int64)
-    steps = paths.offsets[own], paths.states, paths.actions, paths.rewards, paths.final_states[own]
-    return Share(own.start, own.stop - own.start, low, high, limit, *totals, returns[own], lengths[own], *steps)
+    return Share(
+        first=own.start,
+        episodes=own.stop - own.start,
+        low=low,
+        high=high,
+        limit=limit,
+        total_return=np.zeros(1),
+        total_steps=np.zeros(1, np.int64),
+        returns=returns[own],
+        lengths=lengths[own],
+        offsets=paths.offsets[own],
+        states=paths.states,
+        actions=paths.actions,
+        rewards=paths.rewards,
+        final_states=paths.final_states[own],
+    )
 
 
 def _room_for(model: Model, lengths: Any) -> Trajectories:
