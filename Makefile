@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test test-long bench
+
+run: $(VENV)/.run
+	$(BIN)/fastenv train tcp
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-long: $(VENV)/.dev $(VENV)/.bench
+	$(BIN)/pytest -m long
+	$(BIN)/python benchmarks/peers/jax_tcp.py check
+
+bench: $(VENV)/.bench
+	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-max-time=2 -W default --chart docs/speed.png
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
