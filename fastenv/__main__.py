@@ -1,0 +1,5 @@
+import sys
+
+from fastenv.cli import main
+
+sys.exit(main())

@@ -1,0 +1,98 @@
+"""Models by name: the bundled ones, and `module:name`."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from fastenv import tcp
+from fastenv.model import Model
+
+Value = bool | int | float | str
+
+BUNDLED = {
+    "tcp": functools.partial(tcp.machine, "client", **tcp.parameters("client")),
+    "tcp-simplified": functools.partial(tcp.machine, "simplified", **tcp.parameters("simplified")),
+    "tcp-full": functools.partial(tcp.machine, "full", **tcp.parameters("full")),
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NamedModel:
+    """A model, and what it takes to make it again: `load(name, parameters)`."""
+
+    name: str
+    parameters: Mapping[str, Value]
+    model: Model
+    machine: tcp.Machine | None
+
+
+def load(name: str, changes: Mapping[str, Value] | None = None) -> NamedModel:
+    """The model of this name. `changes` are keyword arguments of the function that makes it."""
+    found = _find(name)
+    parameters = _parameters(name, found, changes or {})
+    with _errors_of(name):
+        made = found(**parameters) if callable(found) else found
+    if isinstance(made, tcp.Machine):
+        with _errors_of(name):
+            return NamedModel(name, parameters, made.model(), made)
+    if isinstance(made, Model):
+        return NamedModel(name, parameters, made, None)
+    raise TypeError(f"{name} must be a Model, a Machine or a function that returns one, not {type(made).__name__}")
+
+
+def parse_value(text: str) -> Value:
+    """A parameter as it is typed: true, false, a number, or else text."""
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _find(name: str) -> Any:
+    if name in BUNDLED:
+        return BUNDLED[name]
+    module, _, attribute = name.partition(":")
+    if not module or not attribute.isidentifier():
+        raise ValueError(f"there is no model {name!r}: give {', '.join(BUNDLED)} or module:name")
+    # Last on the path, so that a stray random.py in the folder cannot stand in for a library.
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    with _errors_of(name):
+        return getattr(importlib.import_module(module), attribute)
+
+
+def _parameters(name: str, found: Any, changes: Mapping[str, Value]) -> dict[str, Value]:
+    """Defaults are spelled out, so that a saved run does not change when they do."""
+    signature = inspect.signature(found).parameters.values() if callable(found) else ()
+    named = [each for each in signature if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
+    known = {each.name: each.default for each in named} | getattr(found, "keywords", {})
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in signature) and name not in BUNDLED
+    parameters = {key: default for key, default in known.items() if type(default) in (bool, int, float, str)}
+    for given, value in changes.items():
+        key = given if given in known else next((each for each in known if each.lower() == given.lower()), given)
+        if key not in known and not takes_any:
+            raise ValueError(f"{name} has no parameter {key!r}: it has {', '.join(known) or 'none'}")
+        default = parameters.get(key)
+        parameters[key] = float(value) if type(default) is float and type(value) is int else value
+    return parameters
+
+
+@contextlib.contextmanager
+def _errors_of(name: str) -> Iterator[None]:
+    """Whatever a user's code raises becomes one line that says where."""
+    try:
+        yield
+    except Exception as error:
+        if name in BUNDLED:
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
+        stem = name.partition(":")[0].rpartition(".")[2]
+        places = [f" ({frame.filename}, line {frame.lineno})" for frame in frames if Path(frame.filename).stem == stem]
+        raise ValueError(f"cannot load {name}{''.join(places[-1:])}: {type(error).__name__}: {error}") from error

@@ -1,0 +1,58 @@
+"""The commands, and how their failures and warnings reach the user."""
+
+import importlib.metadata
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from fastenv.cli import evaluate, plot, solve, terminal, train
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app.command("train")(train.train)
+app.command("eval")(evaluate.evaluate)
+app.command("plot")(plot.plot)
+app.command("solve")(solve.solve)
+
+
+@app.callback(invoke_without_command=True)
+def _without_a_command(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Vectorised simulators for reinforcement learning. Try: fastenv train tcp"""
+    if version or context.invoked_subcommand is None:
+        typer.echo(importlib.metadata.version("fastenv-rl") if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    notes: set[str] = set()
+
+    def note(message: Warning | str, *_: object, **__: object) -> None:
+        # Matplotlib warns of each letter apart.
+        text = "the plots' font lacks some letters of these names" if "Glyph" in str(message) else str(message)
+        if text not in notes:
+            notes.add(text)
+            terminal.tell(f"note: {text}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = note
+        for category in (UserWarning, RuntimeWarning):
+            warnings.simplefilter("always", category)
+        try:
+            command = typer.main.get_command(app)
+            return command.main(sys.argv[1:] if arguments is None else arguments, "fastenv", standalone_mode=False) or 0
+        except (typer.TyperException, OSError, ValueError, TypeError, MemoryError) as error:
+            terminal.tell(f"error: {_explained(error)}")
+            return BAD_INPUT
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return getattr(error, "format_message", error.__str__)() or type(error).__name__

@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from fastenv.catalog import Value
+
+MODEL_HELP = "tcp, tcp-simplified, tcp-full or module:name."
+DEFAULT_OUTPUT = Path("output")
+
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a parameter of the model; repeatable.")
+]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where the runs are kept.")]
+Gamma = Annotated[float | None, typer.Option(help="The discount.")]
+MaxSteps = Annotated[int | None, typer.Option(help="Steps after which an episode is truncated.")]
+Diagram = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Draw the policy on the state diagram: .png, .svg or .pdf.")
+]
+
+
+def parse_changes(assignments: list[str] | None) -> "dict[str, Value]":
+    from fastenv.catalog import parse_value
+
+    changes = {}
+    for assignment in assignments or ():
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not name or not equals:
+            raise ValueError(f"--set takes name=value, not {assignment!r}")
+        changes[name] = parse_value(value)
+    return changes

@@ -1,0 +1,96 @@
+"""Q files: a row for each state, and a column for each action."""
+
+import collections
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv.model import Model
+from fastenv.runs.sheet import Row, Sheet
+from fastenv.runs.writing import as_text, write_rows
+from fastenv.tables import tabulate
+
+MOST_BYTES = 32 * 10**6
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def write_q(path: str | Path, model: Model, q: NDArray[Any]) -> None:
+    """Write a (rows, actions) table to four decimals. An illegal action's cell is empty."""
+    table = tabulate(model)
+    if q.shape != table.legal.shape:
+        raise ValueError(f"q must have shape {table.legal.shape}, not {q.shape}")
+    shown = table.legal | ~table.live[:, None]
+    rows = (
+        [label, *(f"{value:.4f}" if show else "" for value, show in zip(values.tolist(), shows, strict=True))]
+        for label, values, shows in zip(_labels(model.row_names), q, shown, strict=True)
+    )
+    write_rows(Path(path), itertools.chain([["Q", *_labels(model.action_names)]], rows))
+
+
+def read_q(path: str | Path, model: Model) -> NDArray[np.float32]:
+    """(rows, actions), with −inf for illegal actions. Rows and columns are matched by name."""
+    table = tabulate(model)
+    sheet = Sheet.read(Path(path), "a Q file", "Q", MOST_BYTES)
+    actions = _Names(sheet, "action", model.name, model.action_names)
+    columns = {column: actions.take(sheet.header, column) for column in range(1, len(sheet.header.cells))}
+    actions.require_all(sheet.header)
+    states = _Names(sheet, "state", model.name, model.row_names)
+    q = np.where(table.live[:, None] & ~table.legal, -np.inf, 0).astype(np.float32)
+    for row in sheet.body():
+        state = states.take(row, 0)
+        for column, action in columns.items():
+            if table.legal[state, action]:
+                what = f"the value of {model.action_names[action]!r}"
+                value = float(sheet.number(row, column, what))
+                if abs(value) > _LARGEST:
+                    raise sheet.error(row, f"{what} is {value:g}, too large for float32")
+                q[state, action] = value
+    states.require_all(sheet.rows[-1])
+    return q
+
+
+def _labels(names: Sequence[str]) -> list[str]:
+    """Where names repeat, all of them carry their number."""
+    unique = len(set(names)) == len(names)
+    return [as_text(name if unique else f"{name}_{number}") for number, name in enumerate(names)]
+
+
+class _Names:
+    """The states or the actions of a model, each of which a file must name once."""
+
+    def __init__(self, sheet: Sheet, kind: str, owner: str, names: Sequence[str]) -> None:
+        self.sheet, self.kind, self.owner, self.names = sheet, kind, owner, names
+        self.lines: dict[int, int] = {}
+        self.exact = {label: number for number, label in enumerate(_labels(names))}
+        # The plain name goes before one with a suffix: FIN_wait_1 is itself, if there is such a state.
+        self.loose: list[dict[str, set[int]]] = [collections.defaultdict(set), collections.defaultdict(set)]
+        for number, name in enumerate(names):
+            for tier, spelling in ((0, name), (1, f"{name}_{number}"), (1, f"{name}_index")):
+                for cell in (spelling, as_text(spelling)):
+                    self.loose[tier][cell.strip().casefold()].add(number)
+
+    def take(self, row: Row, column: int) -> int:
+        cell = row.cell(column)
+        matches = self.loose[0].get(cell.casefold()) or self.loose[1].get(cell.casefold(), set())
+        if cell not in self.exact and len(matches) != 1:
+            if matches:
+                raise self.sheet.error(row, f"{cell!r} could be the {self.kind} {self._listed(sorted(matches))}")
+            known = self._listed(range(len(self.names)))
+            raise self.sheet.error(row, f"{self.owner} has no {self.kind} {cell[:60]!r}: expected {known}")
+        number = self.exact[cell] if cell in self.exact else min(matches)
+        if number in self.lines:
+            raise self.sheet.error(row, f"the {self.kind} {cell!r} was already given on line {self.lines[number]}")
+        self.lines[number] = row.line
+        return number
+
+    def require_all(self, last: Row) -> None:
+        if missing := [number for number in range(len(self.names)) if number not in self.lines]:
+            which = f"{self.names[missing[0]]!r}" + (f" and {len(missing) - 1:,} more" if missing[1:] else "")
+            raise self.sheet.error(last, f"the {self.kind}s end here, without {self.owner}'s {which}")
+
+    def _listed(self, numbers: Sequence[int]) -> str:
+        return " or ".join(repr(self.names[number]) for number in numbers[:5]) + " or ..." * (len(numbers) > 5)

@@ -1,0 +1,33 @@
+"""One run to be made, checked."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastenv import checks
+from fastenv.catalog import NamedModel
+from fastenv.runs.layout import algorithm_named
+from fastenv.tabular import Settings, exact
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Request:
+    named: NamedModel
+    settings: Settings
+    agent: int  # the one that the CSV files and the step log describe
+    q: NDArray[np.float32] | None  # to start from: (rows, actions), or one table for each agent
+
+    @classmethod
+    def of(
+        cls, named: NamedModel, algorithm: str, *, agent: int = 0, q: ArrayLike | None = None, **options: Any
+    ) -> "Request":
+        """`options` are those of `tabular.Settings.of`."""
+        table = exact.single_player_table(named.model)
+        settings = Settings.of(named.model, algorithm_named(algorithm), **options)
+        for name, value in vars(settings).items():
+            if np.ndim(value):
+                raise ValueError(f"a saved run has one {name} for all agents: tabular.train takes one for each")
+        agent = checks.whole_number("agent", agent, 0, settings.agents - 1)
+        return cls(named, settings, agent, None if q is None else exact.checked_q(table, q, settings.agents))

@@ -1,0 +1,111 @@
+"""Training requests one after another, saving each, and keeping only a summary in memory."""
+
+import dataclasses
+import datetime
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fastenv import tabular
+from fastenv.backend.threads import deferred_interrupt, thread_count
+from fastenv.runs.curves import Curve
+from fastenv.runs.intervals import Estimate
+from fastenv.runs.layout import DEFAULT_FOLDER, RunFiles
+from fastenv.runs.policy import Policy, optimum_of, solution_if_bounded
+from fastenv.runs.request import Request
+from fastenv.runs.saving import require_room, save
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Outcome:
+    """Values are exact and discounted, of a reset, and NaN where they are unbounded."""
+
+    request: Request
+    files: RunFiles
+    steps_per_second: float
+    curve: Curve
+    greedy_value: float  # the mean over the agents
+    optimum: float
+    best_agent: int
+    best_value: float
+    best_policy: Policy | None  # None if every table overflowed
+
+
+class Stopped(KeyboardInterrupt):
+    """Ctrl-C. All that was learned is in `saved`; `unfinished` is the run that was cut short, if one was."""
+
+    def __init__(self, saved: list[RunFiles], unfinished: RunFiles | None) -> None:
+        super().__init__(f"interrupted, with these runs saved: {', '.join(each.id for each in saved) or 'none'}")
+        self.saved, self.unfinished = saved, unfinished
+
+
+def train(
+    requests: Sequence[Request],
+    folder: str | Path = DEFAULT_FOLDER,
+    *,
+    log: bool = True,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> list[Outcome]:
+    """Train and save each request. Ctrl-C saves the run in hand, and raises `Stopped`."""
+    job = _Job(Path(folder), log, thread_count(threads), progress)
+    require_room(job.folder, requests)
+    try:
+        return [job.carry_out(request) for request in requests]
+    except KeyboardInterrupt:
+        raise Stopped(job.saved, job.unfinished) from None
+
+
+def best_of(outcomes: Sequence[Outcome]) -> Outcome | None:
+    """The one whose best agent is best, among those that have one."""
+    sound = [outcome for outcome in outcomes if outcome.best_policy]
+    return max(sound, key=lambda outcome: np.nan_to_num(outcome.best_value, nan=-np.inf), default=None)
+
+
+class _Job:
+    def __init__(self, folder: Path, log: bool, threads: int, progress: bool | None) -> None:
+        self.folder, self.log, self.threads, self.progress = folder, log, threads, progress
+        self.saved: list[RunFiles] = []
+        self.unfinished: RunFiles | None = None
+        self.solve = functools.cache(solution_if_bounded)
+
+    def carry_out(self, request: Request) -> Outcome:
+        model, settings = request.named.model, request.settings
+        solution, started = self.solve(model, float(settings.gamma)), datetime.datetime.now()
+        optimal = Policy.optimal(request.named, solution) if solution else None
+        watch = request.agent if self.log or tabular.ALGORITHMS[settings.algorithm].has_traces else None
+        run = None
+        try:
+            run = tabular.train(
+                model, **vars(settings), q=request.q, watch=watch, threads=self.threads, progress=self.progress
+            )
+        except tabular.Interrupted as interrupted:
+            run = interrupted.run
+            raise
+        finally:
+            with deferred_interrupt() as interrupt:
+                if run and (run.steps or run.episodes):
+                    self.saved.append(save(self.folder, started, request, run, optimal, self.log))
+                    self.unfinished = self.saved[-1] if run.episodes < settings.episodes else None
+        if interrupt.waited():
+            raise KeyboardInterrupt
+        return _summary(request, self.saved[-1], run, optimum_of(solution))
+
+
+def _summary(request: Request, files: RunFiles, run: tabular.Run, optimum: float) -> Outcome:
+    values = run.greedy_values
+    best = int(np.nan_to_num(values, nan=-np.inf).argmax())
+    overflowed = tabular.exact.diverged(tabular.exact.single_player_table(run.model), run.q[best, None])[0]
+    return Outcome(
+        request=request,
+        files=files,
+        steps_per_second=run.steps_per_second,
+        curve=Curve.of_run(run),
+        greedy_value=Estimate.of(values[np.isfinite(values)]).mean,
+        optimum=optimum,
+        best_agent=best,
+        best_value=float(values[best]),
+        best_policy=None if overflowed else Policy.greedy(request.named, run.q[best]),
+    )
