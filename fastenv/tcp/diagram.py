@@ -120,8 +120,9 @@ def _state_text(name: str, actions: Collection[str]) -> str:
     return _wrapped(name) + (f"\n{_wrapped(f'▸ {choice}')}" if actions else "")
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, _LETTERS, max_lines=_LINES, placeholder="…")
+def _wrapped(text: str, letters: int = _LETTERS) -> str:
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return textwrap.fill(printable, letters, max_lines=_LINES, placeholder="…")
 
 
 def _sizes(texts: Sequence[str], points: float, weight: Any = "normal") -> routing.Points:
@@ -140,7 +141,7 @@ def _page(low: routing.Points, high: routing.Points, title: str, key: str) -> An
     """Axes in inches, y downwards, with the title above these bounds and the key below."""
     from matplotlib.figure import Figure
 
-    title = textwrap.fill(title, 70)
+    title = _wrapped(title, 70)
     (title_size,), (key_size,) = _sizes([title], _TITLE_SIZE, "bold"), _sizes([key], _LABEL_SIZE)
     middle, width = (low[0] + high[0]) / 2, max(high[0] - low[0], title_size[0], key_size[0]) + 2 * _MARGIN
     top, bottom = low[1] - _MARGIN - (title_size[1] + _MARGIN) * bool(title), high[1] + 2 * _MARGIN + key_size[1]

@@ -37,9 +37,11 @@ class Arrangement:
         self.boxes, self.centres = boxes, _spread(places, boxes, links, labels)
         self._middles: dict[frozenset[int], list[Points]] = collections.defaultdict(list)
         self.curves = [self._route(*link, label) for link, label in zip(links, labels, strict=True)]
-        self.spots, self.labels = np.empty((0, 2)), labels
-        for index, link in enumerate(links):
-            self.spots = np.vstack([self.spots, self._spot(index, link[0])])
+        self.spots, self.labels = np.full((len(links), 2), np.nan), labels
+        for _ in range(2):  # in the second pass, early labels make room for later ones
+            for index, (start, _) in enumerate(links):
+                self.spots[index] = np.nan
+                self.spots[index] = self._spot(index, start)
 
     def bounds(self) -> tuple[Points, Points]:
         middles, halves = self._taken()
@@ -79,7 +81,7 @@ class Arrangement:
         return spots[cost.argmin()]
 
     def _taken(self) -> tuple[Points, Points]:
-        return np.vstack([self.centres, self.spots]), np.vstack([self.boxes, self.labels[: len(self.spots)]]) / 2
+        return np.vstack([self.centres, self.spots]), np.vstack([self.boxes, self.labels]) / 2
 
 
 def _spread(places: Points, boxes: Points, links: Sequence[tuple[int, int]], labels: Points) -> Points:
