@@ -26,7 +26,7 @@ def learning_curves(curves: Sequence[Curve], title: str = "") -> "Figure":
     below = _BELOW + _LEGEND_LINE * len(curves)
     height = _ABOVE + _PANEL + below
     figure = Figure(figsize=(_WIDTH, height), dpi=100)
-    margins = {"left": 0.085, "right": 0.975, "wspace": 0.22, "bottom": below / height, "top": 1 - _ABOVE / height}
+    margins = {"left": 0.1, "right": 0.975, "wspace": 0.27, "bottom": below / height, "top": 1 - _ABOVE / height}
     panels = figure.subplots(1, 2, gridspec_kw=margins)
     for axes, quantity, label in zip(panels, ("returns", "lengths"), ("return", "steps"), strict=True):
         for index, curve in enumerate(curves):
@@ -37,6 +37,7 @@ def learning_curves(curves: Sequence[Curve], title: str = "") -> "Figure":
             axes.fill_between(curve.episodes, mean - margin, mean + margin, color=_COLOURS[colour], alpha=0.25, lw=0)
         axes.set(xlabel="episode", ylabel=f"mean {label} per episode")
         axes.locator_params(axis="x", nbins=6, integer=True)
+        axes.ticklabel_format(scilimits=(-3, 5))
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     legend = figure.legend(panels[0].lines, [""] * len(curves), loc="lower left", frameon=False, fontsize=9)

@@ -25,7 +25,7 @@ class Curve:
 
     label: str
     agents: int
-    episodes: NDArray[np.float64]  # (points,), the middle of each point's episodes
+    episodes: NDArray[np.float64]  # (points,), the mean of `ends` over each point's entries
     returns: NDArray[np.float64]  # (points, 2): the mean, and half the width of its 95% interval
     lengths: NDArray[np.float64]  # (points, 2)
     final_return: Estimate  # over the last tenth of the history

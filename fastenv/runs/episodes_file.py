@@ -27,7 +27,7 @@ def write_episodes(path: Path, run: Run, agent: int) -> None:
 
 def read_episodes(path: Path) -> tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]:
     """How many episodes had been played by each row, their returns and their lengths, in the order of the episodes."""
-    sheet = Sheet.read(path, "a per-episode file", _HEADER[0], MOST_BYTES)
+    sheet = Sheet.read(path, "a per-episode file", _HEADER, MOST_BYTES)
     header = [cell.lower() for cell in sheet.header.cells]
     needed = "Episodes", "Reward", "Timesteps"
     for name in needed:

@@ -42,8 +42,8 @@ def evaluate(
 ) -> Evaluation:
     """`run` is an id, an .npz or a Q file. What is not given is as it was in that run, where that is known."""
     saved = SavedTable.find(run, Path(folder))
-    named, options = saved.recipe.load_model(model, changes), saved.recipe.options
-    q = saved.q(named.model)
+    named, q = saved.load(model, changes)
+    options = saved.recipe.options
     if saved.archive:
         agent = checks.whole_number("agent", options["agent"] if agent is None else agent, 0, len(q) - 1)
         q = q[agent]

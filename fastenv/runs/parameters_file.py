@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -84,7 +85,7 @@ def write_parameters(files: RunFiles, request: Request, episodes: int, remarks: 
 
 def read_parameters(path: Path) -> Parameters:
     """Ours, or the original tool's. Rows that a repeat does not need are passed over."""
-    sheet = Sheet.read(path, "a parameters file", "algorithm_used", MOST_BYTES)
+    sheet = Sheet.read(path, "a parameters file", ["algorithm_used"], MOST_BYTES)
     rows = _needed_rows(sheet)
     required = _ALWAYS_WRITTEN
     if row := rows.pop("format_version", None):
@@ -120,8 +121,9 @@ def _needed_rows(sheet: Sheet) -> dict[str, Row]:
             continue
         if name in rows:
             raise sheet.error(row, f"{name} was already given on line {rows[name].line}")
-        if len(row.cells) > 2:
-            raise sheet.error(row, f"{name} must have one value, not {len(row.cells) - 1}")
+        # A remark may follow a value, but a number may be the rest of it, split off at a decimal comma.
+        if readings_of(row.cell(2)):
+            raise sheet.error(row, f"{name} must have one value, not {row.cell(1)} and {row.cell(2)}")
         if name != "lambda" or row.cell(1).lower() not in ("", "none"):
             rows[name] = row
     return rows
@@ -159,6 +161,8 @@ def _require_unchanged(sheet: Sheet, rows: Mapping[str, Row], values: Mapping[st
     saved = set(checksums.cell(1).lower().split())
     found = {name: _checksum(name, value) for name, value in values.items() if name != "interrupted"}
     advice = f"If that is meant, delete the checksums on line {checksums.line}"
+    if not saved or not all(re.fullmatch("c[0-9a-f]{5}", checksum) for checksum in saved):
+        raise sheet.error(checksums, "the checksums are damaged: delete this row to do without them")
     for name, checksum in found.items():
         if checksum not in saved:
             changed = f"{name} is {rows[name].cell(1)!r}, not the value that was saved"

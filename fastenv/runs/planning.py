@@ -66,14 +66,15 @@ def resume(
 ) -> list[Request]:
     """Go on from the tables of an id or .npz, each agent from its own; or start every agent from one Q file."""
     saved = SavedTable.find(run, Path(folder))
-    named, earlier = saved.recipe.load_model(model, changes), dict(saved.recipe.options)
+    named, q = saved.load(model, changes)
+    earlier = dict(saved.recipe.options)
     if earlier:
         finished = saved.archive.finished_episodes if saved.archive else earlier["episodes"]
         earlier["first_episode"] = earlier.get("first_episode", 0) + finished
         earlier["episodes"] = earlier["episodes"] - finished or finished
     if saved.archive and options.get("agents") not in (None, earlier["agents"]):
         raise ValueError(f"{saved.path} has {earlier['agents']:,} agents: for another number, resume from a Q file")
-    return _requests(named, algorithms, {**earlier, "q": saved.q(named.model)}, options)
+    return _requests(named, algorithms, {**earlier, "q": q}, options)
 
 
 def _requests(

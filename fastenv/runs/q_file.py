@@ -34,7 +34,7 @@ def write_q(path: str | Path, model: Model, q: NDArray[Any]) -> None:
 def read_q(path: str | Path, model: Model) -> NDArray[np.float32]:
     """(rows, actions), with −inf for illegal actions. Rows and columns are matched by name."""
     table = tabulate(model)
-    sheet = Sheet.read(Path(path), "a Q file", "Q", MOST_BYTES)
+    sheet = Sheet.read(Path(path), "a Q file", ["Q"], MOST_BYTES)
     actions = _Names(sheet, "action", model.name, model.action_names)
     columns = {column: actions.take(sheet.header, column) for column in range(1, len(sheet.header.cells))}
     actions.require_all(sheet.header)
@@ -55,7 +55,7 @@ def read_q(path: str | Path, model: Model) -> NDArray[np.float32]:
 
 def _labels(names: Sequence[str]) -> list[str]:
     """Where names repeat, all of them carry their number."""
-    unique = len(set(names)) == len(names)
+    unique = len({name.rstrip() for name in names}) == len(names)
     return [as_text(name if unique else f"{name}_{number}") for number, name in enumerate(names)]
 
 
@@ -65,7 +65,7 @@ class _Names:
     def __init__(self, sheet: Sheet, kind: str, owner: str, names: Sequence[str]) -> None:
         self.sheet, self.kind, self.owner, self.names = sheet, kind, owner, names
         self.lines: dict[int, int] = {}
-        self.exact = {label: number for number, label in enumerate(_labels(names))}
+        self.exact = {label.strip(): number for number, label in enumerate(_labels(names))}
         # The plain name goes before one with a suffix: FIN_wait_1 is itself, if there is such a state.
         self.loose: list[dict[str, set[int]]] = [collections.defaultdict(set), collections.defaultdict(set)]
         for number, name in enumerate(names):

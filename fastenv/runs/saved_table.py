@@ -1,12 +1,14 @@
 """Finding the Q tables that a user means, and what is known of their run."""
 
 import dataclasses
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv.model import Model
+from fastenv.catalog import NamedModel, Value
 from fastenv.runs.archive import SUFFIX, Archive
 from fastenv.runs.layout import RunFiles, parameters_beside
 from fastenv.runs.parameters_file import read_parameters
@@ -32,6 +34,11 @@ class SavedTable:
         beside = parameters_beside(path)
         return cls(path, read_parameters(beside).recipe if beside else Recipe(path), None)
 
-    def q(self, model: Model) -> NDArray[np.float32]:
-        """(agents, rows, actions) from an archive, and (rows, actions) from a Q file."""
-        return self.archive.q(model) if self.archive else read_q(self.path, model)
+    def load(self, model: str | None, changes: Mapping[str, Value] | None) -> tuple[NamedModel, NDArray[np.float32]]:
+        """The model, and (agents, rows, actions) from an archive or (rows, actions) from a Q file."""
+        named = self.recipe.load_model(model, changes)
+        q = self.archive.q(named.model) if self.archive else read_q(self.path, named.model)
+        if self.recipe.parameters and not self.recipe.is_of(named.name):
+            other = f"{self.path} is from a run of {self.recipe.model}"
+            warnings.warn(f"{other}, whose parameters are not given to {named.name}", stacklevel=3)
+        return named, q

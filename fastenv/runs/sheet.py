@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import io
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -34,15 +35,15 @@ class Sheet:
     path: Path
     delimiter: str
     rows: list[Row]  # all but the empty ones
-    anchor: int  # the row that starts with the expected word
+    anchor: int  # the row that starts with a known word
 
     @classmethod
-    def read(cls, path: Path, kind: str, first_cell: str, most_bytes: int) -> "Sheet":
+    def read(cls, path: Path, kind: str, words: Sequence[str], most_bytes: int) -> "Sheet":
         """Some row of every kind of file starts with a known word, and what follows that word is the delimiter."""
         text = _decoded(path, kind, most_bytes)
-        start = re.search(rf"""^(?:[ \t,;|]|"")*+"?{first_cell} *"? *([,;\t|])""", text, re.IGNORECASE | re.MULTILINE)
+        start = re.search(rf'(?im)^(?:[ \t,;|]|"")*+"?(?:{"|".join(words)}) *"? *([,;\t|])', text)
         if start is None:
-            raise ValueError(f"{path} is not {kind}: no line starts with '{first_cell},'")
+            raise ValueError(f"{path} is not {kind}: no line starts with '{words[0]},'")
         reader, rows = csv.reader(io.StringIO(text), delimiter=start[1], skipinitialspace=True), []
         try:
             for cells in reader:

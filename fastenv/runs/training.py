@@ -11,7 +11,6 @@ import numpy as np
 from fastenv import tabular
 from fastenv.backend.threads import deferred_interrupt, thread_count
 from fastenv.runs.curves import Curve
-from fastenv.runs.intervals import Estimate
 from fastenv.runs.layout import DEFAULT_FOLDER, RunFiles
 from fastenv.runs.policy import Policy, optimum_of, solution_if_bounded
 from fastenv.runs.request import Request
@@ -20,13 +19,13 @@ from fastenv.runs.saving import require_room, save
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Outcome:
-    """Values are exact and discounted, of a reset, and NaN where they are unbounded."""
+    """Values are exact and discounted, of a reset, NaN where they are unbounded, and −inf for endless losses."""
 
     request: Request
     files: RunFiles
     steps_per_second: float
     curve: Curve
-    greedy_value: float  # the mean over the agents
+    greedy_value: float  # the mean over the agents whose tables did not overflow
     optimum: float
     best_agent: int
     best_value: float
@@ -103,7 +102,7 @@ def _summary(request: Request, files: RunFiles, run: tabular.Run, optimum: float
         files=files,
         steps_per_second=run.steps_per_second,
         curve=Curve.of_run(run),
-        greedy_value=Estimate.of(values[np.isfinite(values)]).mean,
+        greedy_value=np.nan if np.isnan(values).all() else float(np.nanmean(values)),
         optimum=optimum,
         best_agent=best,
         best_value=float(values[best]),
