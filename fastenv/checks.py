@@ -13,9 +13,12 @@ SEEDS = 2**64
 
 
 def whole_number(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value):
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or isinstance(value, bool | np.bool_) or np.ndim(value):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    number = operator.index(value)
     if number < least:
         raise ValueError(f"{name} must be at least {least:,}, not {number:,}")
     if number > most:
@@ -50,6 +53,13 @@ def fraction(name: str, value: Any) -> float:
     array = fractions(name, value)
     if array.ndim:
         raise ValueError(f"{name} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def reward(name: str, value: Any) -> float:
+    array = numbers(name, value)
+    if array.ndim or not abs(float(array)) <= float(np.finfo(np.float32).max):
+        raise ValueError(f"{name} is {value}, but it must be one finite float32")
     return float(array)
 
 

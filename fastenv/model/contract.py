@@ -14,6 +14,8 @@ from fastenv.model.random import MAX_STEPS
 
 NO_LIMIT = -1
 _ARRAY_SPACES = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
+_REQUIRED_FUNCTIONS = ("reset", "step", "terminal")
+_OPTIONAL_FUNCTIONS = ("legal", "observe", "player", "valid", "render_text", "render_rgb")
 
 
 class ModelFault(ValueError):
@@ -89,6 +91,12 @@ class Model:
     compiled: bool = True
 
     def __post_init__(self) -> None:
+        for name in (*_REQUIRED_FUNCTIONS, *_OPTIONAL_FUNCTIONS):
+            function = getattr(self, name)
+            if not callable(function) and (function is not None or name in _REQUIRED_FUNCTIONS):
+                raise TypeError(f"{name} must be a function, not {function!r}")
+        if isinstance(self.action_names, str):
+            raise TypeError(f"action_names must be a list of names, not {self.action_names!r}")
         checks.whole_number("state_width", self.state_width, 1, 2**24)
         checks.whole_number("the number of action_names", len(self.action_names), 1, 2**24)
         checks.whole_number("num_players", self.num_players, 1)

@@ -97,14 +97,19 @@ def uniform(chance: Key, index: int = 0) -> float:
 
 def integer(chance: Key, count: int, index: int = 0) -> int:
     """One of 0 to `count` − 1, for `count` up to 2**31."""
-    return _indexed_bits(chance, index) * count >> 32
+    return _indexed_bits(chance, index) * _signed(count) >> 32
 
 
 def normal(chance: Key, index: int = 0) -> float:
     """A standard normal number, by the Box–Muller transform."""
     radius = math.sqrt(-2.0 * math.log(1.0 - uniform(chance, index)))
-    return radius * math.cos(2.0 * math.pi * uniform(chance, -1 - index))
+    return radius * math.cos(2.0 * math.pi * uniform(chance, -1 - _signed(index)))
 
 
 def _indexed_bits(chance: Key, index: int) -> int:
-    return draw(chance.low, chance.high, clock_at(int(index)), OUTCOME)
+    return draw(chance.low, chance.high, clock_at(_signed(index)), OUTCOME)
+
+
+def _signed(number: int) -> int:
+    """A model may pass an element of its state, whose own type is too narrow, or unsigned."""
+    return int(np.int64(number))

@@ -37,6 +37,12 @@ class Tabulation:
         return self.legal.size
 
     @functools.cached_property
+    def normalised(self) -> Transitions:
+        """A model's probabilities may miss 1 by a millionth, which the solver would compound at every step."""
+        probability, source = self.transitions.probability, self.transitions.source
+        return self.transitions._replace(probability=probability / np.bincount(source, probability)[source])
+
+    @functools.cached_property
     def sampler(self) -> Sampler:
         return make_sampler(self.transitions)
 

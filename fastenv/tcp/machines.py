@@ -162,10 +162,7 @@ def machine(name: str = "client", **changes: float) -> Machine:
     for key, value in changes.items():
         if key not in known:
             raise TypeError(f"the {name} machine has no parameter {key!r}: it has {', '.join(known)}")
-        if key.endswith("_reward"):
-            checks.numbers(key, value)
-        else:
-            checks.fraction(key, value)
+        changes[key] = (checks.reward if key.endswith("_reward") else checks.fraction)(key, value)
     return _BUILDERS[name](**changes)
 
 

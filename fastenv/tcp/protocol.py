@@ -158,9 +158,7 @@ class Machine:
         for row, column in np.ndindex(*shape[:2]):
             for outcome, (share, step) in enumerate(self.steps(self.states[row], self.actions[column])):
                 event = step.state, step.action, step.to
-                paid = self.reward(*event)
-                if not abs(checks.numbers(f"the reward of {event}", paid)) <= np.finfo(np.float32).max:
-                    raise ValueError(f"{self.name}: the reward of {event} is {paid}, but it must be a finite float32")
+                paid = checks.reward(f"{self.name}: the reward of {event}", self.reward(*event))
                 cell = row, column, outcome
                 probability[cell], reward[cell] = share, paid
                 successor[cell] = self._rows[step.to] + rows * bool(self.terminates(*event))
