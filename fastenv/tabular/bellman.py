@@ -12,7 +12,8 @@ from fastenv.tabular import endings
 from fastenv.tabular.process import Process, process_of, row_in_pass
 
 _TOLERANCE = 2e-15  # of a value's change in a sweep, relative to the terms that make it up
-_SWEEPS_IN_A_BATCH = 1000
+_NOISE = 1e-9  # a change that has stopped shrinking is rounding, if it is this small beside the largest term
+_BATCH_SWEEPS, _BATCH_OUTCOMES = 1000, 10**8  # the most that a policy gets in a call that Ctrl-C cannot end
 Reals = NDArray[np.float64]
 
 
@@ -24,9 +25,8 @@ def backed_up(table: Tabulation, policy: Reals | None, gamma: float, horizon: in
     """The (rows,) values and (rows, actions) action values of a policy, or of the best one for None."""
     process = process_of(table, policy)
     if horizon is None:
-        values = later = (
-            _undiscounted(table, process) if gamma == 1 else _iterate(process, gamma, np.zeros(len(table.legal)))
-        )
+        start = np.zeros(len(table.legal))
+        values = later = _undiscounted(table, process) if gamma == 1 else _iterate(process, gamma, start)
     else:
         values, later = np.zeros((2, len(table.legal)))
         for budget in budgets(1):
@@ -71,9 +71,14 @@ def heading_for_the_end(table: Tabulation, best: NDArray[np.bool_], values: Real
     return policy
 
 
+def largest_term(rewards: NDArray[np.float32], values: Reals) -> float:
+    """The scale of rounding errors: a value may be small only because its terms cancel."""
+    return float(abs(rewards).max()) + float(abs(values).max(initial=0, where=np.isfinite(values)))
+
+
 def _expectations(table: Tabulation, values: Reals, gamma: float) -> Reals:
     """Of the reward plus the discounted value that follows, for every action and then the reset."""
-    _, probability, successor, reward = table.transitions
+    _, probability, successor, reward = table.normalised
     terms = probability * (reward + gamma * np.where(successor & 1, 0, values[successor >> 1]))
     return np.bincount(table.transitions.source, terms, table.legal.size + 1).astype(np.float64)
 
@@ -94,17 +99,28 @@ def _undiscounted(table: Tabulation, process: Process) -> Reals:
 
 
 def _iterate(process: Process, gamma: float, values: Reals) -> Reals:
+    """Sweep until the values settle, or until all that moves is rounding error going round a cycle."""
+    done, checkpoint, earlier = 0, _BATCH_SWEEPS + 2 * len(values), np.inf
     for budget in budgets(2):
-        if backend.call(_settle, process, gamma, values, budget + 1):
+        first, done = done, min(done + budget, checkpoint)
+        change = backend.call(_settle, process, gamma, values, first, done)
+        if not change:
             break
+        if done == checkpoint:
+            if earlier <= change <= _NOISE * largest_term(process.reward, values):
+                break
+            checkpoint, earlier = 2 * checkpoint, change
     return values
 
 
-def _settle(process: Process, gamma: float, values: Reals, sweeps: int) -> bool:
-    """Gauss–Seidel sweeps. An action's chance of staying put is solved for, not iterated. Returns whether settled."""
-    rows, actions = process.allowed.shape
-    for sweep in range(sweeps):
-        settled = True
+def _settle(process: Process, gamma: float, values: Reals, first: int, last: int) -> float:
+    """Gauss–Seidel sweeps. An action's chance of staying put is solved for, not iterated.
+
+    Returns the largest change in the last sweep, or 0 once the values have settled.
+    """
+    (rows, actions), largest = process.allowed.shape, np.inf
+    for sweep in range(first, last):
+        largest = 0.0
         for position in range(rows):
             row = row_in_pass(position, rows, sweep)
             best, size = -np.inf, 0.0
@@ -123,11 +139,12 @@ def _settle(process: Process, gamma: float, values: Reals, sweeps: int) -> bool:
                 if value > best:
                     best, size = value, magnitude / leaves if leaves else 0.0
             if best > -np.inf:
-                settled &= abs(best - values[row]) <= _TOLERANCE * size + 1e-300
-                values[row] = best
-        if settled:
-            return True
-    return False
+                change, values[row] = abs(best - values[row]), best
+                if change > _TOLERANCE * size + 1e-300:
+                    largest = max(largest, change)
+        if not largest:
+            break
+    return largest
 
 
 def _look_further(process: Process, gamma: float, values: Reals, later: Reals, steps: int) -> bool:
@@ -159,13 +176,14 @@ def _evaluate_each(
 ) -> None:
     """Leaves alone the result of a policy that is undiscounted, or slow to settle."""
     rows, actions = whole.allowed.shape
+    sweeps = min(_BATCH_SWEEPS, _BATCH_OUTCOMES // len(whole.reward))
     for index in range(len(policies)):
         for row in range(rows):
             values[row] = 0
             for action in range(actions):
                 for outcome in range(whole.first[row * actions + action], whole.first[row * actions + action + 1]):
                     single.probability[outcome] = whole.probability[outcome] * policies[index, row, action]
-        if gammas[index] < 1 and _settle(single, gammas[index], values, _SWEEPS_IN_A_BATCH):
+        if gammas[index] < 1 and not _settle(single, gammas[index], values, 0, sweeps):
             results[index] = 0
             for outcome in range(whole.first[-2], whole.first[-1]):
                 slot = whole.successor[outcome]

@@ -37,8 +37,11 @@ def solve(model: Model, gamma: float | None = None, *, horizon: int | None = Non
     table, gamma = single_player_table(model), _gamma(model, gamma)
     values, q = bellman.backed_up(table, None, gamma, _horizon(horizon))
     top = q.max(axis=1, keepdims=True)
-    best = table.legal & (q >= top - _TIE * abs(top))
-    policy = bellman.heading_for_the_end(table, best, values) if gamma == 1 and horizon is None else best.argmax(axis=1)
+    if gamma == 1 and horizon is None:
+        margin = _TIE * bellman.largest_term(table.transitions.reward, values)
+        policy = bellman.heading_for_the_end(table, table.legal & (q >= top - margin), values)
+    else:
+        policy = (table.legal & (q >= top - _TIE * abs(top))).argmax(axis=1)
     return Solution(values, q, bellman.start_value(table, values), gamma, policy)
 
 
@@ -55,7 +58,8 @@ def evaluate(model: Model, policy: Any = None, gamma: float | None = None, *, ho
 def greedy_policy(model: Model, q: ArrayLike) -> NDArray[np.float64]:
     """(rows, actions) probabilities that share each row equally among its best legal actions."""
     table = single_player_table(model)
-    return _shared_equally(_best_actions(table, checked_q(table, q)))
+    checked_q(table, q)  # its float32 copy would tie values that differ
+    return _shared_equally(_best_actions(table, np.asarray(q)))
 
 
 def greedy_values(model: Model, q: ArrayLike, gamma: ArrayLike | None = None) -> NDArray[np.float64]:

@@ -18,8 +18,8 @@ class Process(NamedTuple):
 
 def process_of(table: Tabulation, policy: NDArray[np.float64] | None) -> Process:
     if policy is None:
-        return Process(table.legal, *table.transitions)
-    first, probability, successor, reward = table.transitions
+        return Process(table.legal, *table.normalised)
+    first, probability, successor, reward = table.normalised
     weighted = probability * np.append(policy, 0)[table.transitions.source]
     return Process(table.live[:, None].copy(), first[:-1][:: policy.shape[1]].copy(), weighted, successor, reward)
 

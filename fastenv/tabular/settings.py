@@ -1,7 +1,7 @@
 """A training request, checked, with its defaults filled in."""
 
 import dataclasses
-import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -98,8 +98,12 @@ def grid(repeats: int = 1, **axes: Sequence[float]) -> dict[str, NDArray[np.floa
     """Every combination of the values, `repeats` times each, as keyword arguments for `train`."""
     repeats = checks.whole_number("repeats", repeats, 1)
     values = [checks.fractions(name, axis).ravel() for name, axis in axes.items()]
-    combinations = np.array(list(itertools.product(*values))).reshape(-1, len(axes))
-    return dict(zip(axes, np.repeat(combinations, repeats, axis=0).T, strict=True))
+    agents = repeats * math.prod(map(len, values))
+    if not axes or not agents:
+        raise ValueError("a grid needs a value or more on each axis, as in grid(alpha=[0.1, 0.5])")
+    checks.require_memory(8 * agents * len(axes), f"a grid of {agents:,} agents", "give fewer values or repeats")
+    columns = np.meshgrid(*values, np.broadcast_to(0, repeats), indexing="ij", copy=False)
+    return {name: column.flatten() for name, column in zip(axes, columns[:-1], strict=True)}
 
 
 def _seeds(seed: Any) -> int | NDArray[np.uint64]:

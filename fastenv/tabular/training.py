@@ -217,9 +217,10 @@ class _Training:
         checks.require_memory(tables + history, what, "train fewer agents, or thin the history with record_every")
 
     def _warn_of_divergence(self) -> None:
-        # Only traces can diverge: a one-step update moves a value towards a target, and never past it.
-        if self.algorithm.has_traces and (diverged := np.flatnonzero(exact.diverged(self.table, self.q))).size:
-            message = f"{len(diverged):,} Q tables overflowed, first agent {diverged[0]}'s: lower alpha or lam"
+        if (diverged := np.flatnonzero(exact.diverged(self.table, self.q))).size:
+            message = (
+                f"{len(diverged):,} Q tables overflowed, first agent {diverged[0]}'s: lower alpha, lam or the rewards"
+            )
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def _log(self, episodes: int) -> StepLog | None:
