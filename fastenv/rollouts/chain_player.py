@@ -182,7 +182,8 @@ def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
 
 def _keep_each(game: _Game, share: Share, pool: Any, budget: int) -> int:
     """As `_keep_totals`. A lane that has run out of episodes plays on, and nothing of it is kept."""
-    left, earned, steps = share.episodes, 0.0, 0
+    # One running sum, so that its rounding does not depend on where the budgets fall.
+    left, earned, steps = share.episodes, share.total_return[0], 0
     for lane in range(LANES):
         left -= pool.episode[lane] // LANES
     while left and budget > 0:
@@ -197,7 +198,7 @@ def _keep_each(game: _Game, share: Share, pool: Any, budget: int) -> int:
                 pool.episode[lane], pool.began[lane] = episode + LANES, end & random.WORD
                 left, earned, steps = left - 1, earned + np.float64(paid), steps + length
         pool.now, budget = now + _RECORDED_BURST & random.WORD, budget - _RECORDED_BURST
-    share.total_return[0] += earned
+    share.total_return[0] = earned
     share.total_steps[0] += steps
     return left
 
