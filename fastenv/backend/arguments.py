@@ -134,7 +134,9 @@ def array_field(builder: Any, array_object: Any, name: str) -> Any:
     return builder.load(builder.gep(fields, [ir.IntType(32)(0), ir.IntType(32)(list(_ARRAY_FIELDS).index(name))]))
 
 
-def borrow(context: Any, builder: Any, array_type: Any, array_object: Any) -> Any:
+@unbox(BorrowedType)
+def _unbox_array(array_type: Any, array_object: Any, c: Any) -> Any:
+    context, builder = c.context, c.builder
     array = context.make_array(array_type)(context, builder)
     shape, strides = (
         [builder.load(builder.gep(values, [_SIZE(axis)])) for axis in range(array_type.ndim)]
@@ -149,12 +151,7 @@ def borrow(context: Any, builder: Any, array_type: Any, array_object: Any) -> An
         meminfo=None,
         parent=array_object,
     )
-    return array._getvalue()
-
-
-@unbox(BorrowedType)
-def _unbox_array(array_type: Any, array_object: Any, c: Any) -> Any:
-    return NativeValue(borrow(c.context, c.builder, array_type, array_object))
+    return NativeValue(array._getvalue())
 
 
 @unbox(ConstantType)

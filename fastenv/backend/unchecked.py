@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from fastenv.backend.arguments import array_field, borrow
+from fastenv.backend.arguments import array_field
 from fastenv.backend.snapshot import primitive
 
 _SIZE = ir.IntType(64)
@@ -105,9 +105,15 @@ def are_free(candidates: tuple[NDArray[Any], ...], templates: tuple[NDArray[Any]
 
 def _viewed_as(_typing: Any, candidate: Any, template: Any) -> Any:
     def emit(context: Any, builder: Any, _call: Any, values: Any) -> Any:
+        def view(array_object: Any, array_type: Any, like: Any) -> Any:
+            array = context.make_array(array_type)(context, builder, like)
+            array.data = builder.bitcast(array_field(builder, array_object, "data"), array.data.type)
+            return array._getvalue()
+
         if isinstance(template, types.Array):
-            return borrow(context, builder, template, values[0])
-        arrays = [borrow(context, builder, each, _item(builder, values[0], n)) for n, each in enumerate(template)]
+            return view(values[0], template, values[1])
+        likes = cgutils.unpack_tuple(builder, values[1])
+        arrays = [view(_item(builder, values[0], n), each, likes[n]) for n, each in enumerate(template)]
         return context.make_tuple(builder, template, arrays)
 
     return template(candidate, template), emit
@@ -115,8 +121,10 @@ def _viewed_as(_typing: Any, candidate: Any, template: Any) -> Any:
 
 @primitive(_viewed_as)
 def viewed_as(candidate: Any, template: Any) -> Any:
-    """An array, or a tuple of arrays, that is known to be like the template."""
-    return candidate
+    """The memory of an array in the shape of the template; or that of several, in a named tuple of templates."""
+    if isinstance(template, np.ndarray):
+        return np.ndarray(template.shape, template.dtype, candidate)
+    return template._make(map(viewed_as, candidate, template))
 
 
 def _flat_row(_typing: Any, array: Any, _index: Any) -> Any:

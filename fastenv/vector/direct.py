@@ -48,6 +48,9 @@ class Direct:
     def ended(self) -> NDArray[np.bool_]:
         return self.envs.ended
 
+    def restore(self, states: NDArray[Any], age: NDArray[Any], ended: NDArray[np.bool_]) -> None:
+        self.envs.states[:], self.envs.age[:], self.envs.ended[:] = states, age, ended
+
     def compile(self, kernel: Any, *arguments: Any, hold_gil: bool = False) -> Any:
         return backend.bind(kernel, self.model, *arguments, hold_gil=hold_gil)
 

@@ -37,7 +37,7 @@ class Engine:
 
     def __init__(self, model: Model, count: int, limit: int, mode: int, copy: bool) -> None:
         backend.rules(model)
-        self.model, self.mode, self.copy = model, mode, copy
+        self.model, self.limit, self.mode, self.copy = model, limit, mode, copy
         self.count = checks.whole_number("num_envs", count, 1, MOST_ENVS)
         state = model.state_width * np.dtype(model.state_dtype).itemsize
         seen = model.observation_size * np.dtype(model.observation_space.dtype).itemsize + model.num_actions
@@ -49,13 +49,17 @@ class Engine:
         self.started = False
         self._connect()
 
-    def __getstate__(self) -> dict[str, Any]:
-        kept = ("model", "mode", "copy", "count", "stepper", "low", "high", "started")
-        return {name: getattr(self, name) for name in kept}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The padding and the choice of stepper depend on the processor, so neither is saved."""
+        with self._lock:
+            parts = self.low, self.high, self.stepper.states, self.stepper.envs.age, self.stepper.ended
+            saved = [part[: self.count].copy() for part in parts] if self.started else None
+        return Engine, (self.model, self.count, self.limit, self.mode, self.copy), saved
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._connect()
+    def __setstate__(self, saved: list[NDArray[Any]]) -> None:
+        self.low[: self.count], self.high[: self.count], *episodes = saved
+        self.stepper.restore(*episodes)
+        self.started, self._step = True, self._compiled_step
 
     @property
     def states(self) -> NDArray[Any]:
@@ -93,7 +97,7 @@ class Engine:
             return results
 
     def _connect(self) -> None:
-        """Make all that is not saved by pickling."""
+        """Compile the kernels, and make their arguments."""
         stepper = self.stepper
         template = (frame.SameStepResults if self.mode == frame.SAME_STEP else frame.Results)._make(self._allocate())
         self._world, self._envs = stepper.world, stepper.envs
@@ -117,7 +121,7 @@ class Engine:
         self._lock = threading.Lock()
         if not hold_gil or hasattr(self._compiled_step, "__wrapped__"):  # plain Python lets go of the GIL too
             self._compiled_step = functools.partial(_alone, self._lock, self._compiled_step)
-        self._step = self._compiled_step if self.started else _refuse_to_step
+        self._step = _refuse_to_step
         self._reuses, self._spare = not self.copy, self._allocate()
         self._handed_out = self._allocate() if self.copy else self._spare
 

@@ -76,6 +76,10 @@ class Packed:
     def ended(self) -> NDArray[np.bool_]:
         return _has_ended(self.envs, self.envs.slot, self.envs.age.astype(np.uint32))[: self.count]
 
+    def restore(self, states: NDArray[Any], age: NDArray[Any], ended: NDArray[np.bool_]) -> None:
+        self.envs.slot[: self.count] = 2 * batch.rows(self.model, states) + batch.terminal(self.model, states)
+        self.envs.age[: self.count] = age
+
     def compile(self, kernel: Any, *arguments: Any, hold_gil: bool = False) -> Any:
         return backend.specialise(kernel, self.world, *arguments, hold_gil=hold_gil)
 

@@ -27,7 +27,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     """`num_envs` environments, stepped by one kernel call. `info["action_mask"]` holds the legal actions.
 
     `max_episode_steps` defaults to the model's limit, and −1 lifts it. With `copy=False`, every call
-    returns the same arrays and overwrites them. A call that raises leaves every environment as it was.
+    returns the same arrays and overwrites them. Bad input or a fault leaves every environment as it was.
     """
 
     def __init__(
@@ -79,9 +79,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         return rendering.frames(self._engine, self.render_mode)
 
     def _step_and_reset(self, actions: Any) -> Any:
-        *main, masks, has_mask, final, final_masks, has_final, has_final_info, has_final_mask = self._engine.step(
-            actions
-        )
+        results = self._engine.step(actions)
+        *main, masks, has_mask, final, final_masks, has_final, has_final_info, has_final_mask = results
         info: dict[str, Any] = {"action_mask": masks, "_action_mask": has_mask}
         if has_final[has_final.argmax()]:  # several times faster than `any`
             info["final_obs"], info["_final_obs"] = final, has_final
