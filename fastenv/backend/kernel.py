@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba import _dynfunc
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import NumbaRuntimeError
+from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
@@ -78,10 +78,9 @@ def _obtain(kernel: Kernel, arguments: tuple[Any, ...], key: str, hold_gil: bool
 
     try:
         result, allocates = build(allocates=False)
-    except (NumbaRuntimeError, numba.TypingError) as error:
+    except NumbaError:
         # Array expressions in a model need Numba's runtime, whose reference counts slow every row view.
-        if "NRT required" not in str(error):
-            raise
+        # Its absence shows as all manner of errors, and one with another cause will come again.
         result, allocates = build(allocates=True)
     statistics.compiled += 1
     if cacheable and not result.library.has_dynamic_globals and not result.environment.consts:

@@ -7,8 +7,6 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
-
 from fastenv.backend.arguments import Constant
 from fastenv.backend.kernel import Kernel, as_plain_python, specialise
 from fastenv.backend.snapshot import Snapshot, library_snapshot
@@ -42,10 +40,11 @@ def bind(kernel: Kernel, model: Model, *arguments: Any, hold_gil: bool = False) 
     if prepared.compiles:
         try:
             return specialise(kernel, prepared.rules, *arguments, hold_gil=hold_gil)
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            message = f"{model.name} cannot be compiled, so it runs as plain Python, far slower. {_cause(error)}"
-            warnings.warn(message, PlainPythonWarning, stacklevel=2)
-            prepared.compiles = False
+        except Exception as error:  # Numba lets errors of any class out of its passes
+            first, prepared.compiles = prepared.compiles, False  # several threads may have tried at once
+            if first:
+                message = f"{model.name} cannot be compiled, so it runs as plain Python, far slower. {_cause(error)}"
+                warnings.warn(message, PlainPythonWarning, stacklevel=2)
     return as_plain_python(kernel)
 
 
@@ -70,6 +69,6 @@ def _cause(error: Exception) -> str:
     """Numba's report nests one error in another for each call: the innermost comes first."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     reasons = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in")]
-    places = re.findall(r'File "(.+)", line (\d+)', text)
+    places = re.findall(r'File "(.+)", line (\d+)', text) + re.findall(r"Raised from (.+) \((\d+)\)", text)
     own = [f"{file}, line {line}: " for file, line in places if not str(Path(file).resolve()).startswith(_PACKAGE)]
-    return "".join(own[:1] + reasons[:1])
+    return "".join(own[:1] + reasons[:1]).partition(" Raised from")[0]

@@ -4,6 +4,7 @@ Numba's own cache misses edits to helpers and globals, and never hits for closur
 fingerprint covers them all, and what gets compiled is the snapshot, so the two cannot disagree.
 """
 
+import dis
 import enum
 import functools
 import hashlib
@@ -46,7 +47,10 @@ class Snapshot:
         self._dispatchers: dict[bool, Any] = {}
         self._globals: dict[str, Any] = {}
         self._cells: list[Any] = []
-        self._parts: list[str] = []
+        # The types that an @njit helper declares decide where its numbers wrap.
+        self._signatures = function.nopython_signatures if is_jitted(function) and not function._can_compile else []
+        self._locals = dict(function.locals) if is_jitted(function) else {}
+        self._parts = [repr((self._signatures, self._locals))]
         if isinstance(self.function, types.FunctionType):
             self._capture_function()
         else:
@@ -64,8 +68,10 @@ class Snapshot:
             constants = [_stable(value) for value in code.co_consts if not isinstance(value, types.CodeType)]
             shape = code.co_name, code.co_argcount, code.co_varnames, code.co_names, code.co_exceptiontable
             self._parts.append(repr((code.co_code, constants, shape)))
+        # `names` holds attributes too, and a global that happens to share a name with one is not read.
+        read = {each.argval for code in codes for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
         for name in names:
-            if name in function.__globals__:
+            if name in read and name in function.__globals__:
                 self._parts.append(name)
                 self._globals[name] = self._capture(function.__globals__[name], names)
         self._cells = [self._capture(cell.cell_contents, names) for cell in function.__closure__ or ()]
@@ -115,7 +121,11 @@ class Snapshot:
     def dispatcher(self, allocates: bool) -> Any:
         """The function as Numba inlines it into a kernel."""
         if allocates not in self._dispatchers:
-            self.compiled_copy(self.fingerprint, allocates, forceinline=True, no_cpython_wrapper=True)
+            try:
+                self.compiled_copy(self.fingerprint, allocates, forceinline=True, no_cpython_wrapper=True)
+            except BaseException:
+                self._dispatchers.pop(allocates, None)
+                raise
         return self._dispatchers[allocates]
 
     def compiled_copy(self, tag: str, allocates: bool, **options: bool) -> Any:
@@ -127,19 +137,29 @@ class Snapshot:
         copy = types.FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, cells)
         # The tag keeps symbols apart when machine code from several processes is loaded into one.
         copy.__qualname__ = f"{function.__name__}_{tag}"
-        dispatcher = numba.njit(copy, _nrt=allocates, error_model="numpy", no_cfunc_wrapper=True, **options)
+        dispatcher = numba.njit(
+            copy, locals=self._locals, _nrt=allocates, error_model="numpy", no_cfunc_wrapper=True, **options
+        )
         if options.get("forceinline"):
-            self._dispatchers[allocates] = dispatcher
+            self._dispatchers[allocates] = dispatcher  # a recursive call finds it here
         namespace.update({name: _compilable(value, allocates) for name, value in self._globals.items()})
         for cell, value in zip(cells, self._cells, strict=True):
             cell.cell_contents = _compilable(value, allocates)
+        for signature in self._signatures:
+            dispatcher.compile(signature)
+        dispatcher.disable_compile(bool(self._signatures))
         return dispatcher
 
 
 @functools.cache
 def library_snapshot(function: Callable[..., Any]) -> Snapshot:
     """The library's own functions never change, so they share snapshots, and compile once in a process."""
-    return _library.get(function) or Snapshot(function, _library)
+    if function not in _library:
+        # Made aside, so that neither another thread nor the call after a Ctrl-C finds one half made.
+        seen = _library.copy()
+        Snapshot(function, seen)
+        _library.update(seen)
+    return _library[function]
 
 
 _library: dict[Any, Snapshot] = {}

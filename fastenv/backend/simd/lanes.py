@@ -72,7 +72,7 @@ def as_lanes(context: Any, builder: Any, value: Any, source: Any, target: LanesT
     if value.type == vector:
         return value
     if new == types.boolean:
-        return builder.icmp_unsigned("!=", value, ir.Constant(value.type, None))
+        return _compare(builder, old, "!=", value, ir.Constant(value.type, None))
     if isinstance(old, types.Float):
         if not isinstance(new, types.Float):
             return (builder.fptosi if new.signed else builder.fptoui)(value, vector)

@@ -1,0 +1,80 @@
+"""Scalar operations that generated models need, and that Numba has no spelling for."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from fastenv.backend.simd.memory import element_pointer, store_vector
+from fastenv.backend.snapshot import primitive
+
+
+def _select(_typing: Any, _condition: Any, chosen: Any, otherwise: Any) -> Any:
+    result = types.float64 if isinstance(chosen, types.Float) or isinstance(otherwise, types.Float) else types.int64
+    return result(types.boolean, result, result), lambda _, builder, __, values: builder.select(*values)
+
+
+@primitive(_select)
+def select(condition: bool, chosen: Any, otherwise: Any) -> Any:
+    """A conditional expression with no branch. Hundreds of branches would slow Numba's compiler to a crawl."""
+    return chosen if condition else otherwise
+
+
+def _lowest_bit(_typing: Any, _word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@primitive(_lowest_bit)
+def lowest_bit(word: int) -> int:
+    """The position of the lowest bit that is set."""
+    return (int(word) & -int(word)).bit_length() - 1
+
+
+def _spread_bits(_typing: Any, flags: Any, _first: Any, _word: Any, count: Any) -> Any:
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, _call: Any, values: Any) -> None:
+        done = 0
+        while done < count.literal_value:  # in powers of two, which are single stores
+            size = 1 << (count.literal_value - done).bit_length() - 1
+            piece = builder.trunc(builder.lshr(values[2], values[2].type(done)), ir.IntType(size))
+            lanes = builder.zext(
+                builder.bitcast(piece, ir.VectorType(ir.IntType(1), size)), ir.VectorType(ir.IntType(8), size)
+            )
+            start = builder.add(values[1], values[1].type(done))
+            store_vector(builder, element_pointer(context, builder, flags, values[0], start), lanes)
+            done += size
+
+    return types.none(flags, types.int64, types.int64, count), emit
+
+
+@primitive(_spread_bits)
+def spread_bits(flags: NDArray[np.int8], first: int, word: int, count: int) -> None:
+    """Write the lowest `count` bits of a word, one to a byte. `count` is a literal, of at most 32."""
+    flags[first : first + count] = word >> np.arange(count) & 1
+
+
+def _scratch(_typing: Any, length: Any) -> Any:
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    array_type = types.Array(types.uint32, 1, "C")
+
+    def emit(context: Any, builder: Any, _call: Any, _values: Any) -> Any:
+        storage = ir.ArrayType(ir.IntType(32), length.literal_value)
+        words = builder.bitcast(cgutils.alloca_once(builder, storage, zfill=True), storage.element.as_pointer())
+        array, size = context.make_array(array_type)(context, builder), ir.IntType(64)
+        shape = [size(length.literal_value)]
+        context.populate_array(array, data=words, shape=shape, strides=[size(4)], itemsize=4, meminfo=None)
+        return array._getvalue()
+
+    return array_type(length), emit
+
+
+@primitive(_scratch)
+def scratch(length: int) -> NDArray[np.uint32]:
+    """Zeroed words on the stack, valid until the calling function returns. `length` is a literal."""
+    return np.zeros(length, np.uint32)

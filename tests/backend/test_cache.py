@@ -1,0 +1,192 @@
+import json
+
+import numba
+import numpy as np
+import pytest
+
+from fastenv import backend
+from fastenv.backend import cache, kernel
+from tests.processes import finish, output_of, start
+
+MAIN = """
+import json, numpy as np, gymnasium, fastenv, fastenv.backend, scoring
+
+BASE = 1
+
+def make(bonus):
+    def step(params, state, action, outcome):
+        state[1:] = np.sort(state[1:] + np.arange(2, 0, -1))
+        return BASE + bonus + scoring.points(state[2]), 0
+
+    return fastenv.Model(
+        name="script", state_width=3, action_names=["go"], outcomes=fastenv.Outcomes(), step=step,
+        observation_space=gymnasium.spaces.Box(0, 9, (3,), np.int32),
+        reset=lambda params, state, outcome: None, terminal=lambda params, state: False,
+    )
+
+rewards = [fastenv.batch.step(make(bonus), [[0, 0, 0]], [0])[1].item() for bonus in (10,)]
+print(json.dumps([rewards, fastenv.backend.statistics.compiled]))
+"""
+SCORING = "def points(count):\n    return 100 * count\n"
+
+
+def test_a_script_compiles_once_and_again_after_each_edit(tmp_path):
+    def run(main=MAIN, scoring=SCORING):
+        (tmp_path / "main.py").write_text(main)
+        (tmp_path / "scoring.py").write_text(scoring)
+        return json.loads(output_of(tmp_path / "main.py", FASTENV_CACHE_DIR=tmp_path, PYTHONDONTWRITEBYTECODE=1))
+
+    assert run() == [[211], 1]
+    assert run(main=f"# A comment moves every line.\n{MAIN}") == [[211], 0]
+    assert run(scoring=SCORING.replace("100", "300")) == [[611], 1]
+    assert run(main=MAIN.replace("(10,)", "(20,)")) == [[221], 1]
+    assert run(main=MAIN.replace("(10,)", "(20, 10, 20)")) == [[221, 211, 221], 0]
+
+
+BUNDLED = """
+    import fastenv, fastenv.backend
+    model = fastenv.tcp.model()
+    envs = fastenv.VectorEnv(model, 3)
+    envs.reset(seed=0)
+    print(
+        fastenv.tabular.train(model, agents=3, seed=0).regret, fastenv.rollout(model, seed=0).mean_return,
+        envs.step([1, 1, 1])[0], "compiled", fastenv.backend.statistics.compiled,
+    )
+"""
+
+
+def test_processes_share_a_cold_cache_and_the_next_compiles_nothing(tmp_path):
+    racing = [start(BUNDLED, FASTENV_CACHE_DIR=tmp_path) for _ in range(2)]
+    (first, compiled), (second, also_compiled) = (finish(process).split("compiled") for process in racing)
+    assert first == second
+    assert int(compiled) + int(also_compiled) >= len(list(tmp_path.iterdir())) > 0
+    assert output_of(BUNDLED, FASTENV_CACHE_DIR=tmp_path, PYTHONHASHSEED=5) == f"{first}compiled 0"
+
+
+def test_every_runner_is_cached():
+    script = """
+        import fastenv, fastenv.backend
+        from fastenv import batch, tabular
+        from tests.games import walker
+        client = fastenv.tcp.model()
+        for model in (client, walker):
+            states = batch.step(model, batch.reset(model, 2), [0, 1])[0]
+            for ask in (batch.legal, batch.observe, batch.terminal, batch.player):
+                ask(model, states)
+            fastenv.rollout(model, per_episode=False), fastenv.rollout(model, trajectories=True)
+            fastenv.Env(model), fastenv.VectorEnv(model, autoreset_mode="SameStep")
+        for algorithm in tabular.ALGORITHMS:
+            tabular.train(client, algorithm, agents=3, episodes=1).regret
+        tabular.train(client, "q_lambda", envs=3, episodes=1)
+        tabular.solve(client, 1), tabular.evaluate(client, horizon=5)
+        print(fastenv.backend.statistics.compiled)
+    """
+    output_of(script)
+    assert output_of(script) == "0"
+
+
+@pytest.fixture
+def afresh(tmp_path, monkeypatch):
+    """Calls a function as a new process would, with a cache of its own. Gives the result, and whether it compiled."""
+    monkeypatch.setenv("FASTENV_CACHE_DIR", str(tmp_path / "cache"))
+
+    def call(function, *arguments):
+        monkeypatch.setattr(kernel, "_ready", {})
+        before = backend.statistics.compiled
+        return backend.call(function, *arguments), backend.statistics.compiled > before
+
+    return call
+
+
+def double(number):
+    return 2 * number
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:999] + b"\xff\x01" + data[1001:]]
+)
+def test_a_damaged_file_is_replaced(afresh, damage):
+    assert afresh(double, 4) == (8, True)
+    (file,) = cache.folder().iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    assert [afresh(double, 4) for _ in range(2)] == [(8, True), (8, False)]
+
+
+def test_a_cache_that_cannot_be_written(afresh):
+    cache.folder().write_text("a file stands in the way even of root")
+    assert [afresh(double, 4) for _ in range(2)] == [(8, True), (8, True)]
+
+
+def test_the_folder_is_the_users_own(monkeypatch, tmp_path):
+    monkeypatch.delenv("FASTENV_CACHE_DIR")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    cache.save("entry", (1, b"code"))
+    assert cache.load("entry") == (1, b"code")
+    assert cache.folder().is_relative_to(tmp_path)
+    assert cache.folder().stat().st_mode & 0o077 == 0
+
+
+SOURCE = """
+import enum, types, typing
+class Level(enum.IntEnum):
+    HIGH = 1
+class Pair(typing.NamedTuple):
+    left: int
+    right: int
+SCALAR, TABLE, NESTED = 3, np.array([4]), (0, (5,))
+library = types.ModuleType("library")
+library.inner = types.ModuleType("inner")
+library.inner.VALUE = 6
+def deep():
+    return 7
+library.helper = lambda: deep()
+@numba.njit
+def jitted(extra=8):
+    return extra
+def make(closed):
+    def function():
+        total = Level.HIGH + Pair(0, 2).right + SCALAR + TABLE[0] + NESTED[1][0] + library.inner.VALUE
+        return total + library.helper() + jitted() + closed + 10
+    return function
+function = make(9)
+"""
+EDITS = ["HIGH = 1", "0, 2", "= 3", "[4", "(5", "VALUE = 6", "return 7", "extra=8", "make(9", "+ 10"]
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_no_edit_is_stale(afresh, edit):
+    def run(source):
+        namespace = {"__name__": "user", "np": np, "numba": numba}
+        exec(source, namespace)
+        return afresh(namespace["function"])
+
+    assert SOURCE.count(edit) == 1
+    number = int(edit[-2:].strip(" [(="))
+    assert run(SOURCE) == (55, True)
+    assert run(SOURCE.replace(edit, f"{edit}00")) == (55 + 99 * number, True)
+    assert run(SOURCE) == (55, False)
+
+
+def test_a_global_named_like_an_attribute_is_not_read(afresh):
+    for compiles in (True, False):
+        namespace = {"size": object()}
+        exec("def function(array): return array.size", namespace)
+        assert afresh(namespace["function"], np.zeros(3)) == (3, compiles)
+
+
+def test_arguments_of_other_types_get_kernels_of_their_own(afresh):
+    def last(values):
+        return values[-1]
+
+    table = np.arange(6)
+    for values in (table, table[::2], table.astype(np.float32) / 2, (1, 2.5), (1, 2**63), (0, backend.Constant(3))):
+        assert afresh(last, values) == (values[-1], True)
+    assert afresh(last, (0, backend.Constant(4))) == (4, True)
+    assert afresh(last, np.arange(9)) == (8, False)
+
+
+def test_a_global_too_large_to_compile_in_is_never_saved_as_an_address(afresh):
+    large = np.arange(10**6)
+    assert afresh(lambda index: large[index], 77) == (77, True)
+    assert not cache.folder().exists()
