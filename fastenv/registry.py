@@ -1,44 +1,60 @@
 """The Gymnasium ids and their entry points."""
 
 import functools
+import pkgutil
 from typing import Any
 
 import gymnasium
 
-# id: (machine, time limit). The limits are repeated here so that registering loads no model.
-TCP_IDS = {
-    "fastenv/Tcp-v0": ("client", 100),
-    "fastenv/TcpSimplified-v0": ("simplified", 1000),
-    "fastenv/TcpFull-v0": ("full", 1000),
+# id: (the function that makes the model, its arguments, the time limit).
+# The limits are repeated here so that registering loads no model.
+MODEL_IDS: dict[str, tuple[str, dict[str, Any], int]] = {
+    "fastenv/Tcp-v0": ("fastenv.tcp:model", {"name": "client"}, 100),
+    "fastenv/TcpSimplified-v0": ("fastenv.tcp:model", {"name": "simplified"}, 1000),
+    "fastenv/TcpFull-v0": ("fastenv.tcp:model", {"name": "full"}, 1000),
+    "fastenv/Blocksworld-v0": ("fastenv.golog.domains:blocksworld", {}, 1000),
+    "fastenv/Pacman-v0": ("fastenv.golog.domains:pacman", {}, 1000),
+    "fastenv/Elevator-v0": ("fastenv.golog.domains:elevator", {}, 1000),
 }
+_GOLOGGYM_VERSIONS = 5
 _VECTOR_OPTIONS = ("max_episode_steps", "autoreset_mode", "copy", "render_mode")
 
 
-def make_tcp(machine: str, render_mode: str | None = None, **parameters: float) -> gymnasium.Env[Any, Any]:
-    from fastenv import tcp, vector
+def make_env(source: str, render_mode: str | None = None, **parameters: Any) -> gymnasium.Env[Any, Any]:
+    from fastenv.vector import Env
 
     # gymnasium.make applies the time limit, in a wrapper.
-    return vector.Env(tcp.model(machine, **parameters), max_episode_steps=-1, render_mode=render_mode)
+    return Env(pkgutil.resolve_name(source)(**parameters), max_episode_steps=-1, render_mode=render_mode)
 
 
 # gymnasium.make reads the render modes here before it calls the entry point.
-make_tcp.metadata = {"render_modes": ["ansi", "rgb_array"]}  # type: ignore[attr-defined]
+make_env.metadata = {"render_modes": ["ansi", "rgb_array"]}  # type: ignore[attr-defined]
 
 
-def make_tcp_vector(machine: str, num_envs: int, **arguments: Any) -> gymnasium.vector.VectorEnv:
-    from fastenv import tcp, vector
+def make_vector(source: str, num_envs: int, **arguments: Any) -> gymnasium.vector.VectorEnv:
+    from fastenv.vector import VectorEnv
 
     options = {name: arguments.pop(name) for name in _VECTOR_OPTIONS if name in arguments}
-    return vector.VectorEnv(tcp.model(machine, **arguments), num_envs, **options)
+    return VectorEnv(pkgutil.resolve_name(source)(**arguments), num_envs, **options)
 
 
 @functools.cache
 def register_ids() -> None:
-    for name, (machine, limit) in TCP_IDS.items():
+    for name, (source, arguments, limit) in MODEL_IDS.items():
         gymnasium.register(
             name,
-            entry_point="fastenv.registry:make_tcp",
-            vector_entry_point="fastenv.registry:make_tcp_vector",
+            entry_point="fastenv.registry:make_env",
+            vector_entry_point="fastenv.registry:make_vector",
             max_episode_steps=limit,
-            kwargs={"machine": machine},
+            kwargs={"source": source, **arguments},
+        )
+    for version in range(_GOLOGGYM_VERSIONS):
+        gymnasium.register(
+            f"Golog-v{version}",
+            entry_point="fastenv.gologgym:GologGymEnv",
+            vector_entry_point="fastenv.gologgym:make_vector",
+            # GologGym's programs use `env.state` and the like, which a wrapper would hide.
+            order_enforce=False,
+            disable_env_checker=True,
+            kwargs={"version": version},
         )

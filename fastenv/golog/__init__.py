@@ -1,0 +1,22 @@
+"""Golog domains as models, from .gpp files or from GologGym's Python callbacks."""
+
+import importlib
+from typing import Any
+
+from fastenv.golog.errors import GologError
+from fastenv.golog.gpp.load import load, loads
+from fastenv.golog.model import GologModel
+from fastenv.golog.python.lower import from_python
+from fastenv.golog.python.state import GologAction, GologFluent, GologState
+
+# These run models, so they live in a higher layer than the compiler, and load on first use.
+_APPLICATIONS = {"GologGymEnv": "fastenv.gologgym", "plan": "fastenv.planning"}
+
+__all__ = ["GologAction", "GologError", "GologFluent", "GologModel", "GologState", "from_python", "load", "loads"]
+__all__ += _APPLICATIONS
+
+
+def __getattr__(name: str) -> Any:
+    if name in _APPLICATIONS:
+        return getattr(importlib.import_module(_APPLICATIONS[name]), name)
+    raise AttributeError(f"module 'fastenv.golog' has no attribute {name!r}")

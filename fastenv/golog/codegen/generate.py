@@ -1,0 +1,248 @@
+"""The Python source of a domain's own functions. `runtime` puts a model together from them.
+
+No name or string from the domain appears in it, but in comments.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from fastenv.golog.codegen.layout import WORD, Layout
+from fastenv.golog.codegen.writer import Tables, Writer
+from fastenv.golog.ir import expressions as ir
+from fastenv.golog.ir.domain import OUTCOME, Domain, Phase, Schema, parameters
+from fastenv.golog.ir.expressions import FALSE, TRUE, Node
+
+ILLEGAL, UNPAID = -1, -2  # what `act` returns, besides 0 and a fault
+_HEADER = """\
+from fastenv.backend.scalars import lowest_bit, select, spread_bits
+from fastenv.golog.codegen.fields import bits_from, entry, field, set_field
+"""
+_ARGUMENTS = "integers, reals, state"
+_MOST_LINES = 300  # of masks in one function: Numba's compile time grows faster than a function's length
+
+
+@dataclasses.dataclass(frozen=True)
+class Generated:
+    source: str
+    tables: Tables
+    faults: tuple[str, ...]
+
+
+def generate(domain: Domain, layout: Layout) -> Generated:
+    generator = _Generator(domain, layout)
+    generator.write_all()
+    return Generated("\n\n".join([_HEADER, *generator.functions]), generator.tables, tuple(generator.faults))
+
+
+class _Generator:
+    def __init__(self, domain: Domain, layout: Layout) -> None:
+        self.domain, self.layout, self.tables = domain, layout, Tables()
+        self.functions: list[str] = []
+        self.faults = {
+            message: number for number, message in enumerate(domain.program.messages if domain.program else (), 1)
+        }
+        self.schemas = [schema for schema in domain.schemas if schema.count]
+        self.firsts = [0, *itertools.accumulate(schema.count for schema in self.schemas)]
+
+    def write_all(self) -> None:
+        for number, schema in enumerate(self.schemas):
+            self._action(f"act_{number}", schema)
+        self._dispatch("act", "action", ", outcome, commit", self.firsts, lambda n, rest: f"act_{n}({rest})")
+        self._probabilities()
+        self._masks()
+        with self._function("pay") as out:
+            self._leave_on_fault(out, self.domain.reward, "return 0.0, {}")
+            reward = out.number(self.domain.reward.value)
+            self._writes(out, self.domain.reward)
+            out.line(f"return {reward} + 0.0, 0")
+        self._question("at_goal", self.domain.goal or Phase())
+        self._question("must_stop", self.domain.stop)
+        tests = self.domain.program.tests if self.domain.program else ()
+        for number, test in enumerate(tests):
+            self._question(f"test_{number}", test.phase, test.sizes)
+        answer = lambda n, _: f"test_{n}({_ARGUMENTS}, index)" if tests else "False, 0"  # noqa: E731
+        self._dispatch("test", "which", ", index", range(max(len(tests), 1) + 1), answer)
+
+    @contextlib.contextmanager
+    def _function(self, name: str, more: str = "", remark: str = "") -> Iterator[Writer]:
+        out = Writer(self.layout, self.tables)
+        yield out
+        header = Writer(self.layout, self.tables)
+        header.line(f"def {name}({_ARGUMENTS}{more}):", remark)
+        self.functions.append("\n    ".join(header.lines + out.lines) + "\n")
+
+    def _dispatch(self, name: str, key: str, more: str, firsts: Sequence[int], call: Callable[[int, str], str]) -> None:
+        """A binary search for the range that holds the key."""
+
+        def search(low: int, high: int) -> None:
+            if high - low == 1:
+                out.line(f"return {call(low, f'{_ARGUMENTS}, {key} - {firsts[low]}{more}')}")
+                return
+            with out.block(f"if {key} < {firsts[(low + high) // 2]}:"):
+                search(low, (low + high) // 2)
+            search((low + high) // 2, high)
+
+        with self._function(name, f", {key}{more}") as out:
+            search(0, len(firsts) - 1)
+
+    def _bind(self, out: Writer, sizes: Sequence[int]) -> None:
+        for number, variable in enumerate(parameters(sizes)):
+            stride = math.prod(sizes[number + 1 :])
+            out.bind(variable, "index" + f" // {stride}" * (stride > 1) + f" % {sizes[number]}" * (number > 0))
+
+    def _bind_action(self, out: Writer, schema: Schema) -> None:
+        self._bind(out, [len(labels) for labels in schema.labels])
+        if schema.outcomes > 1:
+            out.bind(ir.variable(OUTCOME, schema.outcomes), f"min(outcome, {schema.outcomes - 1})")
+
+    def _action(self, name: str, schema: Schema) -> None:
+        with self._function(name, ", index, outcome, commit", schema.name) as out:
+            self._bind_action(out, schema)
+            self._leave_on_fault(out, schema.precondition, "return {}")
+            with out.block(f"if not {out.condition(schema.precondition.value)}:"):
+                out.line(f"return {ILLEGAL}", "illegal")
+            with out.block("if commit:", lazy=True):
+                self._leave_on_fault(out, schema.effect, "return {}")
+                self._writes(out, schema.effect)
+            out.line(f"return {0 if schema.paid else UNPAID}")
+
+    def _probabilities(self) -> None:
+        for number, schema in enumerate(self.schemas):
+            if schema.outcomes > 1:
+                with self._function(f"probability_{number}", ", index, outcome", schema.name) as out:
+                    self._bind_action(out, schema)
+                    out.line(f"return select(outcome < {schema.outcomes}, {out.number(_probability(schema))}, 0.0)")
+
+        def call(number: int, rest: str) -> str:
+            return (
+                f"probability_{number}({rest})"
+                if self.schemas[number].outcomes > 1
+                else "select(outcome == 0, 1.0, 0.0)"
+            )
+
+        certain = all(schema.outcomes == 1 for schema in self.schemas)
+        self._dispatch("probability", "action", ", outcome", self.firsts[:2] if certain else self.firsts, call)
+
+    def _question(self, name: str, phase: Phase, sizes: Sequence[int] | None = None) -> None:
+        with self._function(name, "" if sizes is None else ", index") as out:
+            self._bind(out, sizes or ())
+            self._leave_on_fault(out, phase, "return False, {}")
+            out.line(f"return {out.condition(phase.value)}, 0")
+
+    def _leave_on_fault(self, out: Writer, phase: Phase, statement: str) -> None:
+        fault = FALSE
+        for condition, message in reversed(phase.faults):
+            fault = ir.select(condition, ir.constant(self.faults.setdefault(message, len(self.faults) + 1)), fault)
+        if fault is not FALSE:
+            with out.block(f"if {out.number(fault)} != 0:"):
+                out.line(statement.format(out.number(fault)))
+
+    def _writes(self, out: Writer, phase: Phase) -> None:
+        """Everything is computed first, as it reads the state before the writes."""
+        statements: list[str] = []
+        pending: dict[int, Node] = {}  # writes to known fluents, which are merged word by word
+
+        def flush() -> None:
+            words = collections.defaultdict(lambda: collections.defaultdict(int))  # type: ignore[var-annotated]
+            masks: dict[int, int] = collections.defaultdict(int)
+            for fluent, code in pending.items():
+                word, shift = divmod(self.layout.positions[fluent], WORD)
+                words[word][code] += 1 << shift
+                masks[word] |= self.layout.mask(fluent) << shift
+            for word, codes in words.items():
+                parts = " | ".join(out.number(ir.multiply(code, ir.constant(ones))) for code, ones in codes.items())
+                statements.append(f"set_field(state, {word * WORD}, {masks[word]:#x}, {parts})")
+            pending.clear()
+
+        touched: set[int] = set()  # by the statements so far
+        for write in phase.writes:
+            if not all(fluent in self.layout.positions for fluent in write.fluents):
+                continue  # it can only write what is there already
+            if write.position.is_constant and (write.condition is TRUE or touched.isdisjoint(write.fluents)):
+                fluent = write.fluents[write.position.data]
+                size = len(self.layout.fluents[fluent].values)
+                old = pending.get(fluent) or ir.read((fluent,), FALSE, size)
+                pending[fluent] = ir.select(write.condition, ir.clamp(write.code, size), old)
+                continue
+            touched.update(pending, write.fluents)
+            flush()
+            position = ir.lookup([self.layout.positions[fluent] for fluent in write.fluents], write.position)
+            mask = ir.lookup([self.layout.mask(fluent) for fluent in write.fluents], write.position)
+            operands = position, ir.select(write.condition, mask, FALSE), ir.select(write.condition, write.code, FALSE)
+            statements.append(f"set_field(state, {', '.join(map(out.number, operands))})")
+        flush()
+        for statement in statements:
+            out.line(statement)
+
+    def _masks(self) -> None:
+        """`scan` writes the legal actions into a zeroed mask; or, when `asking`, only says if there are any."""
+        waiting, parts = list(enumerate(self.schemas))[::-1], 0
+        while waiting:
+            with self._function(f"scan_{parts}", ", mask, asking") as out:
+                while waiting and len(out.lines) < _MOST_LINES:
+                    number, schema = waiting.pop()
+                    self._mask(out, schema, self.firsts[number])
+                out.line("return False")
+            parts += 1
+        with self._function("scan", ", mask, asking") as out:
+            out.line("return " + " or ".join(f"scan_{part}({_ARGUMENTS}, mask, asking)" for part in range(parts)))
+
+    def _mask(self, out: Writer, schema: Schema, first: int) -> None:
+        # An action whose precondition would fail counts as legal, so that taking it reports the fault.
+        allowed = ir.or_(schema.precondition.value, *(condition for condition, _ in schema.precondition.faults))
+        variables = [variable for variable in schema.parameters if not variable.is_constant]
+        terms = collections.defaultdict(list)
+        for term in ir.conjuncts(allowed):
+            terms[max((variables.index(variable) for variable in term.free), default=0)].append(term)
+
+        def action(known: Sequence[Node]) -> str:
+            index = ir.flat_index(known, [variable.size for variable in variables] or None)
+            return out.number(ir.add(index, ir.constant(first)))
+
+        def report(holds: str, writes: Mapping[str, str]) -> None:
+            with out.block("if asking:"):
+                with out.block(f"if {holds}:") if holds != "True" else contextlib.nullcontext():
+                    out.line("return True")
+            for header, statement in writes.items():
+                with out.block(header):
+                    out.line(statement, schema.name)
+
+        def one(holds: str = "True") -> None:
+            report(holds, {"else:": f"mask[{action(variables)}] = {holds}"})
+
+        def words(chunk: Node, bits: str) -> None:
+            whole, rest = divmod(variables[-1].size, WORD)
+            start = action([*variables[:-1], ir.multiply(chunk, ir.constant(WORD))])
+            full = ir.compare("<", chunk, ir.constant(whole))
+            counts = {"else:": WORD if full is TRUE else rest}
+            if not full.is_constant:
+                counts = {f"elif {out.condition(full)}:": WORD, **counts}
+            report(f"{bits} != 0", {header: f"spread_bits(mask, {start}, {bits}, {n})" for header, n in counts.items()})
+
+        def level(depth: int) -> None:
+            innermost = depth == len(variables) - 1
+            descend = one if innermost else lambda: level(depth + 1)
+            out.each_where(variables[depth], ir.all_of(terms[depth]), descend, words if innermost else None)
+
+        if allowed is not FALSE and variables:
+            level(0)
+        elif allowed is not FALSE:
+            one(out.condition(allowed))
+
+
+def _probability(schema: Schema) -> Node:
+    """Where the action is illegal or fails, any one outcome will do."""
+    first = ir.compare("==", ir.variable(OUTCOME, schema.outcomes), FALSE)
+    if (
+        all(node.op != "read" for node in ir.bottom_up([schema.effect.value]))
+        and not schema.effect.value.free - first.free
+    ):
+        return schema.effect.value
+    unsound = [
+        holds for holds, _ in (*schema.precondition.faults, *schema.effect.faults) if not first.free & holds.free
+    ]
+    return ir.select(ir.and_(schema.precondition.value, ir.not_(ir.any_of(unsound))), schema.effect.value, first)

@@ -1,0 +1,88 @@
+"""Where each fluent lies in a state: bit fields in 32-bit words, then two flags, then the program's positions."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv.golog.ir.domain import Domain, Fluent
+from fastenv.golog.ir.simplify import changing_fluents
+
+WORD = 32
+ENDED, AT_GOAL = 1, 2  # the flags
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    fluents: Sequence[Fluent]
+    positions: Mapping[int, int]  # of the first bit of each stored fluent; the others never change
+    changing: frozenset[int]
+    flags: int
+    first_program_word: int
+    program_positions: int
+
+    @classmethod
+    def of(cls, domain: Domain) -> "Layout":
+        # A fluent that never changes is stored too, if it is read or written through the same index as one that does.
+        read = {fluent for node in domain.nodes() if node.op == "read" for fluent in node.data}
+        changing = changing_fluents(domain)
+        written = (write.fluents for phase in domain.phases for write in phase.writes)
+        stored = read.union(*(fluents for fluents in written if not changing.isdisjoint(fluents)))
+        return cls.storing(domain.fluents, stored, changing, domain.program.positions if domain.program else 0)
+
+    @classmethod
+    def storing(
+        cls, fluents: Sequence[Fluent], stored: set[int], changing: set[int], program_positions: int = 0
+    ) -> "Layout":
+        widths = {fluent: bits_for(fluents[fluent]) for fluent in sorted(stored)}
+        positions, end = {}, 0
+        for fluent, width in [*sorted(widths.items(), key=lambda item: -item[1]), (-1, 2)]:
+            if end % WORD + width > WORD:
+                end += -end % WORD
+            positions[fluent], end = end, end + width
+        flags = positions.pop(-1)
+        return cls(fluents, positions, frozenset(changing), flags, -(-end // WORD), program_positions)
+
+    @property
+    def words(self) -> int:
+        return self.first_program_word + -(-self.program_positions // WORD)
+
+    def mask(self, fluent: int) -> int:
+        return (1 << bits_for(self.fluents[fluent])) - 1
+
+    def pack(self, codes: Sequence[int]) -> NDArray[np.uint32]:
+        """A state with these codes, no flags, and its program at the start."""
+        words = [0] * self.words
+        for fluent, position in self.positions.items():
+            words[position // WORD] |= codes[fluent] << position % WORD
+        if self.program_positions:
+            words[self.first_program_word] = 1
+        return np.array(words, np.uint32)
+
+    def unpack(self, state: NDArray[np.uint32]) -> list[int]:
+        words, codes = state.tolist(), [fluent.initial for fluent in self.fluents]
+        for fluent, position in self.positions.items():
+            codes[fluent] = words[position // WORD] >> position % WORD & self.mask(fluent)
+        return codes
+
+    def range_checks(self) -> NDArray[np.int64]:
+        """(words, 7): the bits in use; then for every other field, and for the rest: mask, addend and carries.
+
+        Adding to a field what it lacks of a power of two carries out of it only if its code is too large.
+        """
+        checks, parity = np.zeros((self.words, 7), np.int64), 0
+        for fluent, position in self.positions.items():
+            word, shift = divmod(position, WORD)
+            mask, parity = self.mask(fluent), 3 - parity
+            checks[word, 0] |= mask << shift
+            parts = mask, mask + 1 - len(self.fluents[fluent].values), mask + 1
+            checks[word, 1 + parity : 4 + parity] |= [part << shift for part in parts]
+        checks[self.flags // WORD, 0] |= (ENDED | AT_GOAL) << self.flags % WORD
+        for position in range(self.program_positions):
+            checks[self.first_program_word + position // WORD, 0] |= 1 << position % WORD
+        return checks
+
+
+def bits_for(fluent: Fluent) -> int:
+    return max(1, (len(fluent.values) - 1).bit_length())

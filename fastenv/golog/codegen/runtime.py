@@ -1,0 +1,196 @@
+"""The parts of a compiled domain that are the same for all: they follow tables, and call the generated code."""
+
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv.backend.scalars import lowest_bit, scratch
+from fastenv.golog.codegen.fields import State, field, set_field
+from fastenv.golog.codegen.generate import ILLEGAL, UNPAID
+from fastenv.golog.codegen.layout import AT_GOAL, ENDED, Layout
+from fastenv.golog.ir.domain import ASK, DO, FAIL, JUMP
+from fastenv.model.rules import copy_row
+
+Function = Callable[..., Any]
+Mask = NDArray[np.int8]
+
+
+class Params(NamedTuple):
+    integers: NDArray[np.int64]
+    reals: NDArray[np.float64]
+    first_state: NDArray[np.uint32]
+    illegal_reward: float
+    range_checks: NDArray[np.int64]  # see `Layout.range_checks`
+    observed: NDArray[np.uint32]  # (stored fluents, 4): position, mask, place in the observation, observed values
+    always_on: NDArray[np.uint32]  # the places of the other fluents' values
+    first_branch: NDArray[np.int64]
+    branches: NDArray[np.int32]  # (n, 4), as in `Branch`
+
+
+def reset(params: Params, state: State, chance: Any) -> None:
+    copy_row(params.first_state, state)
+
+
+def observe(params: Params, state: State, observation: NDArray[np.int32]) -> None:
+    for place in params.always_on:
+        observation[place] = 1
+    for fluent in range(len(params.observed)):
+        code = field(state, np.int64(params.observed[fluent, 0]), np.int64(params.observed[fluent, 1]))
+        if code < params.observed[fluent, 3]:
+            observation[np.uint64(params.observed[fluent, 2] + code)] = 1
+
+
+def state_functions(layout: Layout) -> dict[str, Function]:
+    flags, words = layout.flags, layout.words
+
+    def terminal(params: Params, state: State) -> bool:
+        return field(state, flags, ENDED) != 0
+
+    def valid(params: Params, state: State) -> bool:
+        wrong = 0
+        for word in range(words):
+            bits, checks = np.int64(state[word]), params.range_checks[word]
+            wrong |= (
+                bits & ~checks[0]
+                | (bits & checks[1]) + checks[2] & checks[3]
+                | (bits & checks[4]) + checks[5] & checks[6]
+            )
+        return wrong == 0
+
+    return {"reset": reset, "observe": observe, "terminal": terminal, "valid": valid}
+
+
+class Rules(NamedTuple):
+    step: Function
+    legal: Function
+    probability: Function
+    judge: Function  # (params, state) -> fault; sets the flags of a state whose fluents are in place
+
+
+def rules(code: types.SimpleNamespace, layout: Layout, dead_ends_terminate: bool) -> Rules:
+    """`code` holds the generated functions."""
+    pay, at_goal, must_stop, probability_of, flags = (
+        code.pay,
+        code.at_goal,
+        code.must_stop,
+        code.probability,
+        layout.flags,
+    )
+    perform, legal, can_go_on = _with_program(code, layout) if layout.program_positions else _without_program(code)
+    can_go_on = can_go_on if dead_ends_terminate else _always
+
+    def judge(params: Params, state: State) -> int:
+        goal, fault = at_goal(params.integers, params.reals, state)
+        ended = goal
+        if not (ended or fault):
+            ended, fault = must_stop(params.integers, params.reals, state)
+        if not (ended or fault):
+            goes_on, fault = can_go_on(params, state)
+            ended = not goes_on
+        set_field(state, flags, ENDED | AT_GOAL, ENDED * ended + AT_GOAL * goal)
+        return fault
+
+    def step(params: Params, state: State, action: int, outcome: int) -> tuple[float, int]:
+        status, reward = perform(params, state, np.int64(action), np.int64(outcome)), 0.0
+        if status == ILLEGAL:
+            if dead_ends_terminate:
+                return params.illegal_reward, 0
+            # GologGym does not look at a first state until a step is taken, legal or not.
+            stops, fault = must_stop(params.integers, params.reals, state)
+            set_field(state, flags, ENDED, ENDED * stops)
+            return params.illegal_reward, fault
+        if status == 0:
+            reward, status = pay(params.integers, params.reals, state)
+        return reward, status if status > 0 else judge(params, state)
+
+    def probability(params: Params, state: State, action: int, outcome: int) -> float:
+        return probability_of(params.integers, params.reals, state, np.int64(action), np.int64(outcome))
+
+    return Rules(step, legal, probability, judge)
+
+
+def _always(params: Params, state: State) -> tuple[bool, int]:
+    return True, 0
+
+
+def _without_program(code: types.SimpleNamespace) -> tuple[Function, Function, Function]:
+    act, scan = code.act, code.scan
+
+    def perform(params: Params, state: State, action: int, outcome: int) -> int:
+        return act(params.integers, params.reals, state, action, outcome, True)
+
+    def legal(params: Params, state: State, mask: Mask) -> None:
+        scan(params.integers, params.reals, state, mask, np.bool_(False))
+
+    def can_go_on(params: Params, state: State) -> tuple[bool, int]:
+        return scan(params.integers, params.reals, state, scratch(1).view(np.int8), np.bool_(True)), 0
+
+    return perform, legal, can_go_on
+
+
+def _with_program(code: types.SimpleNamespace, layout: Layout) -> tuple[Function, Function, Function]:
+    act, scan, test = code.act, code.scan, code.test
+    first_word, words = layout.first_program_word, layout.words - layout.first_program_word
+
+    def walk(params: Params, state: State, visit: Function, notes: Any) -> int:
+        """Visit each action that the program allows from each of its positions. Returns a fault."""
+        for word in range(words):
+            left = np.int64(state[first_word + word])
+            while left:
+                position, left = 32 * word + lowest_bit(left), left & left - 1
+                at = params.first_branch[position]
+                while at < params.first_branch[position + 1]:
+                    branch = params.branches[at]
+                    holds = branch[0] != JUMP
+                    if branch[0] == DO:
+                        visit(params, state, np.int64(branch[1]), np.int64(branch[2]), notes)
+                    elif branch[0] == ASK:
+                        holds, fault = test(
+                            params.integers, params.reals, state, np.int64(branch[1]), np.int64(branch[2])
+                        )
+                        if fault:
+                            return fault
+                    elif branch[0] == FAIL:
+                        return branch[1] + 1
+                    at = at + 1 if holds else np.int64(branch[3])
+        return 0
+
+    def note_position(params: Params, state: State, action: int, position: int, notes: Any) -> None:
+        if action == notes[words]:
+            set_field(notes, position, 1, 1)
+
+    def note_allowed(params: Params, state: State, action: int, position: int, mask: Mask) -> None:
+        mask[action] |= (mask[action] & 1) << 1
+
+    def note_possible(params: Params, state: State, action: int, position: int, notes: Any) -> None:
+        if not notes[0]:
+            notes[0] = act(params.integers, params.reals, state, action, np.int64(0), np.bool_(False)) != ILLEGAL
+
+    room = words + 1
+
+    def perform(params: Params, state: State, action: int, outcome: int) -> int:
+        notes, allowed = scratch(room), False  # every position that the action can lead to, then the action
+        notes[words] = action
+        walk(params, state, note_position, notes)
+        for word in range(words):
+            allowed |= notes[word] != 0
+        status = act(params.integers, params.reals, state, action, outcome, np.bool_(True)) if allowed else ILLEGAL
+        if status in (0, UNPAID):
+            copy_row(notes, state[first_word:])
+        return status
+
+    def legal(params: Params, state: State, mask: Mask) -> None:
+        scan(params.integers, params.reals, state, mask, np.bool_(False))
+        walk(params, state, note_allowed, mask)
+        for action in range(len(mask)):
+            mask[action] >>= 1
+
+    def can_go_on(params: Params, state: State) -> tuple[bool, int]:
+        notes = scratch(1)
+        fault = walk(params, state, note_possible, notes)
+        return notes[0] != 0, fault
+
+    return perform, legal, can_go_on

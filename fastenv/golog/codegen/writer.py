@@ -1,0 +1,220 @@
+"""Expressions as Python statements. Each is computed once, outside every loop that it does not depend on."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from fastenv.golog.codegen.bitsets import Bitsets, word
+from fastenv.golog.codegen.layout import WORD, Layout
+from fastenv.golog.ir import expressions as ir
+from fastenv.golog.ir.expressions import Node
+
+_BOOLEAN_OPS = ("not", "and", "any", *ir.COMPARISONS)
+_MOST_UNROLLED_CHUNKS = 8
+_MOST_OPERANDS = 32  # in one statement
+_CHUNK_VARIABLES = 10_000  # added to a variable's number
+
+
+class Tables:
+    """The constants that generated code looks up, end to end. They are parameters, not code."""
+
+    def __init__(self) -> None:
+        self.integers: list[int] = []
+        self.reals: list[float] = []
+        self._offsets: dict[tuple[bool, tuple[float, ...]], int] = {}
+
+    def offset(self, entries: tuple[float, ...], real: bool) -> int:
+        if (real, entries) not in self._offsets:
+            target: list[float] = self.reals if real else self.integers  # type: ignore[assignment]
+            self._offsets[real, entries] = len(target)
+            target += entries
+        return self._offsets[real, entries]
+
+
+@dataclasses.dataclass
+class _Scope:
+    binds: Node | None
+    lazy: bool  # nothing that is first needed in here is computed before it
+    lines: list[str] = dataclasses.field(default_factory=list)
+    names: dict[Node, str] = dataclasses.field(default_factory=dict)
+
+
+class Writer:
+    """One function, with `state` and the tables `integers` and `reals` in scope."""
+
+    def __init__(self, layout: Layout, tables: Tables) -> None:
+        self.layout, self.tables = layout, tables
+        self._scopes = [_Scope(None, True)]
+        self._numbers = itertools.count()
+        self._booleans: set[str] = set()
+
+    @property
+    def lines(self) -> list[str]:
+        return self._scopes[0].lines
+
+    def line(self, text: str, remark: str = "") -> None:
+        # `ascii` keeps a user's text on one line, where it is a comment and nothing else.
+        self._scopes[-1].lines.append(f"{text}  # {ascii(remark[:80])[1:-1]}" if remark else text)
+
+    def fresh(self, prefix: str) -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def bind(self, variable: Node, text: str) -> None:
+        """Define a parameter of the whole function."""
+        if not variable.is_constant:
+            self._scopes[-1].names[variable] = name = self.fresh("p")
+            self.line(f"{name} = {text}")
+
+    @contextlib.contextmanager
+    def block(self, header: str, binds: Node | None = None, name: str = "", lazy: bool = False) -> Iterator[None]:
+        self._scopes.append(_Scope(binds, lazy, names={binds: name} if binds else {}))
+        yield
+        body = self._scopes.pop().lines or ["pass"]
+        self._scopes[-1].lines += [header, *(f"    {line}" for line in body)]
+
+    def condition(self, node: Node) -> str:
+        name = str(bool(node.data)) if node.is_constant else self._name(node)
+        return name if node.is_constant or name in self._booleans else f"({name} != 0)"
+
+    def number(self, node: Node) -> str:
+        name = self._name(node)
+        return f"select({name}, 1, 0)" if name in self._booleans else name
+
+    def each_where(
+        self, each: Node, condition: Node, found: Callable[[], None], words: Callable[[Node, str], None] | None = None
+    ) -> None:
+        """Write `found` for the values of a variable that satisfy the condition, or `words(chunk, bits)` for 32 at a time."""
+        chunks = -(-each.size // WORD)
+        if chunks <= (_MOST_UNROLLED_CHUNKS if words else 1):
+            for chunk in range(chunks):
+                self._each_in_chunk(each, ir.constant(chunk), condition, found, words)
+            return
+        variable, name = ir.variable(each.data + _CHUNK_VARIABLES, chunks), self.fresh("chunk")
+        with self.block(f"for {name} in range({chunks}):", variable, name):
+            self._each_in_chunk(each, variable, condition, found, words)
+
+    def _each_in_chunk(
+        self,
+        each: Node,
+        chunk: Node,
+        condition: Node,
+        found: Callable[[], None],
+        words: Callable[[Node, str], None] | None,
+    ) -> None:
+        bitsets = Bitsets(self.layout, each, chunk)
+        translated = {term: bitsets.of(term) for term in ir.conjuncts(condition)}
+        rest = ir.all_of(term for term, bits in translated.items() if bits is None)
+        candidates = self.number(word("&", bitsets.in_range(), *filter(None, translated.values())))
+        if words is not None and rest is ir.TRUE:
+            words(chunk, candidates)
+            return
+        left, name, first = self.fresh("left"), self.fresh("i"), self.number(ir.multiply(chunk, ir.constant(WORD)))
+        self.line(f"{left} = {candidates}")
+        with self.block(f"while {left}:", each, name):
+            self.line(f"{name} = lowest_bit({left})" + f" + {first}" * (first != "0"))
+            self.line(f"{left} &= {left} - 1")
+            with self.block(f"if {self.condition(rest)}:") if rest is not ir.TRUE else contextlib.nullcontext():
+                found()
+
+    def _known(self, node: Node) -> str | None:
+        """A name from a scope that is still inside every loop whose variable the node uses."""
+        if node.is_constant:
+            return f"({node.data!r})" if node.data < 0 else repr(node.data)
+        for scope in reversed(self._scopes):
+            if node in scope.names:
+                return scope.names[node]
+            if scope.binds in node.free:
+                break
+        return None
+
+    def _name(self, root: Node) -> str:
+        stack = [root]
+        while stack:
+            node = stack[-1]
+            if self._known(node) is not None:
+                stack.pop()
+            elif missing := [arg for arg in self._operands(node) if self._known(arg) is None]:
+                stack += reversed(missing)
+            else:
+                self._define(node)
+        return self._known(root) or ""
+
+    def _operands(self, node: Node) -> Sequence[Node]:
+        return () if node.op in ir.LOOPS else self._field(node) if node.op == "read" else node.args
+
+    def _field(self, node: Node) -> tuple[Node, Node]:
+        positions = [self.layout.positions[fluent] for fluent in node.data]
+        return ir.lookup(positions, node.args[0]), ir.lookup(
+            [self.layout.mask(fluent) for fluent in node.data], node.args[0]
+        )
+
+    def _define(self, node: Node) -> None:
+        home = max(
+            depth
+            for depth, scope in enumerate(self._scopes)
+            if scope.lazy or scope.binds in node.free or node.free & scope.names.keys()
+        )
+        self._scopes, inner = self._scopes[: home + 1], self._scopes[home + 1 :]
+        name = self.fresh("v")
+        if node.op in ir.LOOPS:
+            self._loop(node, name)
+        elif node.op in ("and", "&"):
+            spell = self.condition if node.op == "and" else self.number
+            for first in range(0, len(node.args), _MOST_OPERANDS):
+                operands = " & ".join(map(spell, node.args[first : first + _MOST_OPERANDS]))
+                self.line(f"{name} {'&=' if first else '='} {operands}")
+        else:
+            text = self._expression(node)
+            names = [self.layout.fluents[fluent].name for fluent in node.data[:2]] if node.op == "read" else []
+            self.line(f"{name} = {text}", ", ".join(names) + ", ..." * (len(names) > 1 and len(node.data) > 2))
+        if node.op in _BOOLEAN_OPS or (node.op == "lookup" and node.is_condition):
+            self._booleans.add(name)
+        self._scopes[-1].names[node] = name
+        self._scopes += inner
+
+    def _loop(self, node: Node, name: str) -> None:
+        each, body = node.args
+        if node.op == "any":
+            self.line(f"{name} = False")
+
+            def found() -> None:
+                self.line(f"{name} = True")
+                self.line("break")
+
+            self.each_where(each, body, found, lambda _, bits: self.line(f"{name} |= {bits} != 0"))
+            return
+        counter = self.fresh("i")
+        self.line(f"{name} = {0.0 if node.real else 0}")
+        with self.block(f"for {counter} in range({each.size}):", each, counter):
+            self.line(f"{name} {'+=' if node.op == 'total' else '|='} {self.number(body)}")
+
+    def _expression(self, node: Node) -> str:
+        if node.op == "lookup":
+            return self._lookup(node)
+        if node.op in ("not", "spread", "select"):
+            first, others = self.condition(node.args[0]), ", ".join(map(self.number, node.args[1:]))
+            return f"not {first}" if node.op == "not" else f"select({first}, {others or '-1, 0'})"
+        operands = [self.number(operand) for operand in self._operands(node)]
+        forms = {"read": "field(state, {}, {})", "bits": "bits_from(state, {})", "~": "~{}"}
+        if node.op == "clamp":
+            return f"min(max({operands[0]}, 0), {node.data - 1})"
+        return forms.get(node.op, f"{{}} {node.op} {{}}").format(*operands)
+
+    def _lookup(self, node: Node) -> str:
+        """Arithmetic, where the table has a simple pattern."""
+        index, entries, low = self.number(node.args[0]), node.data, node.args[0].low
+        if node.is_condition:
+            for bit, symbol in ((1, "=="), (0, "!=")):
+                if entries.count(bit) == 1:
+                    return f"{index} {symbol} {entries.index(bit)}"
+            if len(entries) < 63:
+                return f"{sum(bit << position for position, bit in enumerate(entries)):#x} >> {index} & 1 != 0"
+        elif not node.real and len(set(steps := np.diff(entries[low:]).tolist())) == 1:
+            start = entries[low] - steps[0] * low
+            return (index if steps[0] == 1 else f"{index} * {steps[0]}") + (f" + {start}" if start else "")
+        offset = self.tables.offset(entries, node.real)
+        text = f"entry({'reals' if node.real else 'integers'}, {offset} + {index})"
+        return f"{text} != 0" if node.is_condition else text

@@ -1,0 +1,1 @@
+"""The front end for .gpp files: parse, check, ground."""

@@ -1,0 +1,118 @@
+"""An action's effect. All of it reads the old state, so its statements can conflict but cannot depend on each other."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+
+from fastenv.golog import limits
+from fastenv.golog.errors import GologError, within
+from fastenv.golog.gpp.evaluate import Evaluator, Scope
+from fastenv.golog.gpp.parse import Syntax
+from fastenv.golog.ir import expressions as ir
+from fastenv.golog.ir.domain import OUTCOME, Phase
+from fastenv.golog.ir.expressions import FALSE, TRUE, Node
+from fastenv.golog.ir.trace import same_fluent
+
+_ROUNDING = 1e-9
+_FIRST_DRAW = 20_000  # the number of the variable for the first `random`, until they are joined into one outcome
+
+
+def effect_of(evaluator: Evaluator, what: str, statements: Sequence[Syntax], scope: Scope) -> tuple[Phase, int]:
+    """The effect, whose value is the probability of each outcome, and the number of outcomes."""
+    effect = _Effect(evaluator)
+    phase = evaluator.phase(what, functools.partial(effect.run, statements, scope))
+    outcomes = math.prod(draw.size for draw in effect.draws)
+    if outcomes == 1:
+        return Phase(TRUE, phase.writes, phase.faults), 1
+    digits, outcome = {}, ir.variable(OUTCOME, outcomes)
+    for number, draw in enumerate(effect.draws):
+        stride = math.prod(later.size for later in effect.draws[number + 1 :])
+        digits[draw] = ir.lookup([value // stride % draw.size for value in range(outcomes)], outcome)
+    probability = functools.reduce(ir.multiply, effect.probabilities)
+    return Phase(probability, phase.writes, phase.faults).rewritten(
+        ir.rewriter(lambda node: digits.get(node, node))
+    ), outcomes
+
+
+class _Effect:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self.draws: list[Node] = []  # one variable for each `random`: the branch that it takes
+        self.probabilities: list[Node] = []
+
+    def run(self, statements: Sequence[Syntax], scope: Scope) -> Node:
+        for statement in statements:
+            self._statement(statement, scope)
+        return TRUE
+
+    def _statement(self, node: Syntax, scope: Scope) -> None:
+        evaluator, parts = self.evaluator, node.parts
+        evaluator.spend(node)
+        if node.kind == "block":
+            self.run(parts, scope)
+        elif node.kind == "assign":
+            self._assign(node, scope)
+        elif node.kind == "branch":
+            holds = evaluator.condition(parts[0], scope)
+            evaluator.trace.under(holds, lambda: self.run(parts[1:2], scope))
+            evaluator.trace.under(ir.not_(holds), lambda: self.run(parts[2:], scope))
+        elif node.kind == "each":
+            variables = evaluator.declared.parameters(parts[0])
+            count = math.prod(len(variable.type.positions) for variable in variables)
+            within(count, limits.OPERATIONS, "instances of one effect", node.place, "Use smaller domains.")
+            for members in itertools.product(*(variable.type.positions for variable in variables)):
+                self._statement(parts[1], {**scope, **{v.name: m for v, m in zip(variables, members, strict=True)}})
+        elif node.kind == "random":
+            self._random(node, scope)
+
+    def _assign(self, node: Syntax, scope: Scope) -> None:
+        evaluator, trace, call = self.evaluator, self.evaluator.trace, node.parts[0]
+        fluents, position = evaluator.place(
+            call, [evaluator.value(argument, scope) for argument in call.parts[1].parts]
+        )
+        value = evaluator.value(node.parts[-1], scope)
+        if len(node.parts) == 3:
+            old = trace.read(fluents, position, after_writes=False)
+            value = evaluator.operate(node.parts[1], node.parts[1].text[0], old, value)
+        code, inside = trace.code_for(fluents, position, value)
+        evaluator.at = node
+        trace.fault(ir.not_(inside), f"the new value of {call.text[:60]} is outside its domain")
+        earlier = trace.writes_to((fluents[position.data],) if position.is_constant else fluents)
+        for write in earlier:
+            evaluator.spend(node)
+            clash = ir.and_(write.condition, same_fluent(fluents, position, write), ir.compare("!=", code, write.code))
+            trace.fault(clash, f"{call.text[:60]} is given two different values in one step")
+        trace.write(fluents, position, code)
+
+    def _random(self, node: Syntax, scope: Scope) -> None:
+        evaluator, trace = self.evaluator, self.evaluator.trace
+        shares = [evaluator.number(share, scope) for share in node.parts[::2]]
+        rest = functools.reduce(ir.subtract, shares, ir.constant(1.0))
+        negative = [ir.compare("<", share, FALSE) for share in shares]
+        unsound = ir.or_(*negative, ir.compare("<", rest, ir.constant(-_ROUNDING)))
+        problem = "these probabilities must not be negative, nor add up to more than 1"
+        if unsound is TRUE:
+            raise GologError(problem, node.place, "With what is left of 1, nothing happens.")
+        evaluator.at = node
+        trace.fault(unsound, problem)
+        rest = ir.select(ir.compare(">", rest, ir.constant(_ROUNDING)), rest, FALSE)
+        shares += [] if rest is FALSE else [rest]
+        draw = ir.variable(_FIRST_DRAW + len(self.draws), len(shares))
+        self.draws.append(draw)
+        count = math.prod(each.size for each in self.draws)
+        within(
+            count,
+            limits.OUTCOMES,
+            "or more outcomes of one action",
+            node.place,
+            "Spread the draws over several actions.",
+        )
+        branches = [ir.compare("==", draw, ir.constant(number)) for number in range(len(shares))]
+        probability = shares[-1]
+        for taken, share in zip(branches[:-1], shares, strict=False):
+            probability = ir.select(taken, share, probability)
+        # Where the draw is not made, or fails, its first branch stands for all of them.
+        self.probabilities.append(ir.select(ir.and_(trace.reached(), ir.not_(unsound)), probability, branches[0]))
+        for taken, statement in zip(branches, node.parts[1::2], strict=False):
+            trace.under(taken, functools.partial(self._statement, statement, scope))

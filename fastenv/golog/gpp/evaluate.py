@@ -1,0 +1,233 @@
+"""Expressions of a .gpp file, evaluated to values that depend on the state."""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastenv.golog import limits
+from fastenv.golog.errors import GologError, TooLarge, within
+from fastenv.golog.gpp.declarations import CONSTANTS, Declarations, Declared, Parameter, Type, number_value
+from fastenv.golog.gpp.fluents import Family, ground_fluents
+from fastenv.golog.gpp.parse import Syntax, string_value
+from fastenv.golog.ir import expressions as ir
+from fastenv.golog.ir import values
+from fastenv.golog.ir.domain import Fluent, Phase
+from fastenv.golog.ir.expressions import FALSE, TRUE, Node
+from fastenv.golog.ir.trace import MOST_UNROLLED, Trace, Unreachable
+
+Scope = Mapping[str, Any]
+_MOST_COPIES = 64  # of one quantifier's body, by unrolling it and those around it
+_MOST_ITERATIONS = 2**26  # of nested loops
+
+
+class Evaluator:
+    def __init__(self, declared: Declarations) -> None:
+        self.declared = declared
+        self.fluents: list[Fluent] = []
+        self.families: dict[str, Family] = {}
+        self.trace = Trace(self.fluents, str)
+        self.at: Syntax | None = None  # what is being evaluated, for messages
+        self._calls: dict[Any, tuple[list[Any], Trace]] = {}
+        self._stack: list[str] = []
+        self._evaluations, self._attempts, self._copies, self._iterations = 0, 0, 1, 1
+        self.fluents, self.families = ground_fluents(declared, self.constant)
+
+    def phase(self, what: str, evaluate: Callable[[], Node]) -> Phase:
+        """Record an evaluation. `what` begins the message of each fault."""
+        self.trace = Trace(self.fluents, self._where)
+        self.at = None
+        try:
+            value = self.trace.under(TRUE, evaluate)
+        except TooLarge as error:
+            raise TooLarge(error.problem, error.place or (self.at and self.at.place), error.advice) from None
+        phase = self.trace.phase(value[0] if value else FALSE)
+        return Phase(phase.value, phase.writes, tuple((holds, f"{what}, {text}") for holds, text in phase.faults))
+
+    def constant(self, node: Syntax, scope: Scope) -> Any:
+        """The value of an expression that reads no fluent."""
+        found, faults = self.attempt(node, scope)
+        if faults:
+            raise GologError(f"this cannot be computed: {faults[0]}", node.place, "Check the values that it uses.")
+        return found[0]
+
+    def attempt(self, node: Syntax, scope: Scope) -> tuple[list[Any], list[str]]:
+        """The value, unless evaluation always fails, and the faults that it may meet. No code comes of it."""
+        self.trace, spent = Trace(self.fluents, self._where), self._evaluations
+        found = self.trace.under(TRUE, lambda: self.value(node, scope))
+        self._attempts = within(
+            self._attempts + self._evaluations - spent,
+            8 * limits.EVALUATIONS,
+            "or more constant expressions",
+            node.place,
+        )
+        self._evaluations = spent
+        return found, list(self.trace.faults)
+
+    def _where(self) -> str:
+        return str(self.at.place) if self.at else ""
+
+    def condition(self, node: Syntax, scope: Scope) -> Node:
+        return values.truth(self.value(node, scope))
+
+    def number(self, node: Syntax, scope: Scope) -> Node:
+        value = self.value(node, scope)
+        self.at = node
+        return self.trace.as_number(value)
+
+    def value(self, node: Syntax, scope: Scope) -> Any:
+        self.spend(node)
+        parts, trace = node.parts, self.trace
+        match node.kind:
+            case "number":
+                return number_value(node)
+            case "string":
+                return string_value(node)
+            case "name":
+                return scope[node.text] if node.text in scope else CONSTANTS.get(node.text, node.text)
+            case "call":
+                return self._call(node, [self.value(argument, scope) for argument in parts[1].parts])
+            case "not":
+                return values.boolean(ir.not_(self.condition(parts[0], scope)))
+            case "and" | "or" | "implies":
+                return values.boolean(self._logic(node, scope))
+            case "exists" | "forall":
+                return values.boolean(self._quantified(node, self.declared.parameters(parts[0]), scope))
+            case "conditional":
+                chosen, otherwise = (functools.partial(self.value, part, scope) for part in parts[1:])
+                return trace.branch(self.condition(parts[0], scope), chosen, otherwise)
+            case "member":
+                members = self.declared.members(parts[1])
+                return values.boolean(values.position_in(self.value(parts[0], scope), members)[1])
+            case "negative":
+                return self.operate(node, "*", -1, self.value(parts[1], scope))
+            case "power":
+                return self.operate(node, "**", *(self.value(part, scope) for part in parts))
+        result = self.value(parts[0], scope)
+        for symbol, operand in zip(parts[1::2], parts[2::2], strict=True):
+            result = self.operate(symbol, symbol.text, result, self.value(operand, scope))
+        return result
+
+    def operate(self, at: Syntax, symbol: str, left: Any, right: Any) -> Any:
+        self.at = at
+        return (self.trace.compare if symbol in ir.COMPARISONS else self.trace.arithmetic)(symbol, left, right)
+
+    def spend(self, node: Syntax) -> None:
+        self._evaluations += 1
+        advice = "Use smaller domains, or fewer nested quantifiers and recursive calls."
+        within(self._evaluations, limits.EVALUATIONS, "or more expressions once grounded", node.place, advice)
+
+    def place(self, call: Syntax, arguments: Sequence[Any]) -> tuple[tuple[int, ...], Node]:
+        """The ground fluents that a call may mean, and which of them it does."""
+        name, family = call.parts[0].text, self.families.get(call.parts[0].text)
+        if family is None:
+            raise GologError(
+                "an initial value cannot read a fluent", call.place, "Use values, parameters and functions."
+            )
+        options, positions = [], []
+        for argument, type_, syntax in zip(arguments, family.arguments, call.parts[1].parts, strict=True):
+            fitting = self.within_type(argument, type_, syntax, f"the argument of {name}")
+            options.append(fitting)
+            positions.append(values.position_in(argument, fitting)[0])
+        fluents = tuple(map(family.number, itertools.product(*options)))
+        return fluents, ir.flat_index(positions, [len(each) for each in options])
+
+    def within_type(self, value: Any, type_: Type, at: Syntax, what: str) -> Sequence[Any]:
+        """The members of a finite type that a value can be. Being none of them is a fault."""
+        members: Sequence[Any] = tuple(type_.positions)
+        self.at = at
+        if not isinstance(value, values.Number):
+            can_be = {entry for entry in values.possible(value) if isinstance(entry, str | int | float | None)}
+            members = sorted(can_be & type_.positions.keys(), key=type_.positions.__getitem__)
+        self.trace.fault(
+            ir.not_(values.position_in(value, members)[1]) if members else TRUE, f"{what} is outside its domain"
+        )
+        return members
+
+    def _logic(self, node: Syntax, scope: Scope) -> Node:
+        def operand(part: Syntax, negated: bool) -> Node:
+            return ir.not_(self.condition(part, scope)) if negated else self.condition(part, scope)
+
+        signs = (False, True) if node.kind == "implies" else (node.kind == "or",) * len(node.parts)
+        holds = self.trace.every(functools.partial(operand, *pair) for pair in zip(node.parts, signs, strict=True))
+        return holds if node.kind == "and" else ir.not_(holds)
+
+    def _quantified(self, node: Syntax, variables: Sequence[Parameter], scope: Scope) -> Node:
+        """Every instance is evaluated: a quantifier does not stop at its first answer."""
+        if not variables:
+            return self.condition(node.parts[1], scope)
+        members, universal = tuple(variables[0].type.positions), node.kind == "forall"
+
+        def witness(member: Any) -> Node:
+            holds = self._quantified(node, variables[1:], {**scope, variables[0].name: member})
+            return ir.not_(holds) if universal else holds
+
+        # A loop in a recursive function would nest, and take exponential time.
+        recursive = len(set(self._stack)) < len(self._stack)
+        kept = self._copies, self._iterations
+        try:
+            if (
+                recursive
+                or not self.families
+                or len(members) <= max(1, min(MOST_UNROLLED, _MOST_COPIES // self._copies))
+            ):
+                self._copies *= len(members)
+                found = ir.any_of([witness(member) for member in members])
+            else:
+                self._iterations = within(
+                    kept[1] * len(members), _MOST_ITERATIONS, "iterations of nested quantifiers", node.place
+                )
+                each, result, body = self.trace.over(members, witness)
+                for message, holds in body.faults.items():
+                    self.trace.add_fault(ir.exists(each, holds), message)
+                found = ir.exists(each, result[0] if result else FALSE)
+        finally:
+            self._copies, self._iterations = kept
+        return ir.not_(found) if universal else found
+
+    def _call(self, node: Syntax, arguments: list[Any]) -> Any:
+        name = node.parts[0].text
+        if name in self.declared.python_functions:
+            self.at = node
+            return self.trace.apply(functools.partial(_python_result, self.declared.python_functions[name]), *arguments)
+        callee = self.declared.callables[name]
+        if callee.kind == "fluent":
+            return self.trace.read(*self.place(node, arguments), after_writes=False)
+        for argument, parameter, syntax in zip(arguments, callee.parameters, node.parts[1].parts, strict=True):
+            if parameter.type.values is not None:
+                self.within_type(argument, parameter.type, syntax, f"the argument of {name}")
+        self.at = node
+        self.trace.fault(
+            ir.constant(len(self._stack) >= limits.FUNCTION_DEPTH), f"calls nest deeper than {limits.FUNCTION_DEPTH}"
+        )
+        return self._result(callee, arguments)
+
+    def _result(self, function: Declared, arguments: list[Any]) -> Any:
+        key = function.name, len(self._stack), self.trace.loops, *map(values.identity, arguments)
+        if key not in self._calls:
+            body = Trace(self.fluents, self.trace.where, self.trace.loops)
+            scope = {parameter.name: value for parameter, value in zip(function.parameters, arguments, strict=True)}
+            self._stack.append(function.name)
+            try:
+                with self.trace.recording_to(body):
+                    self._calls[key] = self.trace.under(TRUE, lambda: self.value(function.body[0], scope)), body
+            finally:
+                self._stack.pop()
+        result, body = self._calls[key]
+        for message, holds in body.faults.items():
+            self.trace.add_fault(holds, message)
+        if not result:
+            raise Unreachable
+        return result[0]
+
+
+def _python_result(function: Callable[..., Any], *arguments: Any) -> Any:
+    result = function(*arguments)
+    result = result.item() if isinstance(result, np.generic) else result
+    if not isinstance(result, str | int | float | None):
+        raise TypeError(
+            f"{getattr(function, '__name__', function)} gave a {type(result).__name__}, not a bool, number or str"
+        )
+    return result

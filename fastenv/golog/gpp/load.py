@@ -1,0 +1,77 @@
+"""The passes in order, from a file's text to its model."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from fastenv import checks
+from fastenv.golog.errors import GologError, Source, deep_recursion
+from fastenv.golog.gpp import parse
+from fastenv.golog.gpp.check import check
+from fastenv.golog.gpp.declarations import Declarations
+from fastenv.golog.gpp.ground import ground
+from fastenv.golog.model import ILLEGAL_REWARD, TIME_LIMIT, Conventions, GologModel, compile_domain
+
+Functions = Mapping[str, Callable[..., Any]]
+_DEEPEST = 1000
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    program: str | None = None,
+    depth: int | None = None,
+    functions: Functions | None = None,
+    illegal_reward: float = ILLEGAL_REWARD,
+    max_episode_steps: int | None = TIME_LIMIT,
+) -> GologModel:
+    """The model of a .gpp file.
+
+    With `program`, only the actions that this procedure allows are legal, and `depth` limits its recursion.
+    `functions` are pure Python functions that the file may call by name. They run while it is compiled.
+    """
+    file = Path(path)
+    conventions = Conventions(illegal_reward, max_episode_steps)
+    return _compile(file.stem, parse.read(file), file, program, depth, functions or {}, conventions)
+
+
+def loads(
+    text: str,
+    *,
+    name: str = "golog",
+    program: str | None = None,
+    depth: int | None = None,
+    functions: Functions | None = None,
+    illegal_reward: float = ILLEGAL_REWARD,
+    max_episode_steps: int | None = TIME_LIMIT,
+) -> GologModel:
+    """As `load`, from text. Includes are looked for in the current folder."""
+    if not isinstance(text, str):
+        raise TypeError(f"loads takes the text of a domain, not a {type(text).__name__}; for a file, use load")
+    conventions = Conventions(illegal_reward, max_episode_steps)
+    return _compile(name, parse.source_of(f"<{name}>", text), None, program, depth, functions or {}, conventions)
+
+
+def _compile(
+    name: str,
+    source: Source,
+    file: Path | None,
+    program: str | None,
+    depth: int | None,
+    functions: Functions,
+    conventions: Conventions,
+) -> GologModel:
+    if depth is not None:
+        depth = checks.whole_number("depth", depth, 1, _DEEPEST)
+    for key, function in functions.items():
+        if not callable(function):
+            raise TypeError(f"functions[{key!r}] must be callable, not {function!r}")
+    with deep_recursion():
+        declared = Declarations(parse.declarations(source, file.parent if file else Path(), file), functions)
+        check(declared)
+        if not declared.of_kind("fluent"):
+            raise GologError(
+                f"{source.name} declares no fluent", advice="A domain needs at least one fluent and one action."
+            )
+        return compile_domain(ground(name, declared, program, depth), conventions)

@@ -1,0 +1,77 @@
+"""Many GologGym environments, on the compiled model."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector.utils import batch_space
+
+from fastenv import checks
+from fastenv.golog.model import Conventions
+from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
+from fastenv.golog.python.lower import compiled_model
+from fastenv.golog.python.state import GologAction, GologState
+from fastenv.gologgym.env import GologGymEnv
+from fastenv.gologgym.versions import VERSIONS, Slots
+from fastenv.model import Model
+from fastenv.vector import VectorEnv
+
+
+def make_vector(
+    num_envs: int,
+    initial_state: GologState,
+    goal_function: Callback,
+    actions: Sequence[GologAction] | None = None,
+    reward_function: Callback | None = None,
+    terminal_condition: Callback | None = None,
+    time_constraint: float | None = None,
+    *,
+    version: int = 0,
+    max_episode_steps: int | None = None,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    copy: bool = True,
+    render_mode: str | None = None,
+) -> gymnasium.vector.VectorEnv:
+    """Callbacks that cannot be compiled get a state object for each environment, so they may keep anything in it."""
+    variant = VERSIONS[checks.whole_number("version", version, 0, len(VERSIONS) - 1)]
+    callbacks = Callbacks.of(initial_state, goal_function, actions, reward_function, terminal_condition)
+    limits = time_limit(time_constraint), time_limit(None if max_episode_steps == -1 else max_episode_steps)
+    limit = min(filter(None, limits), default=None)
+    conventions = Conventions(variant.illegal_reward, limit, variant.row_per_fluent, as_gologgym=True)
+    model = compiled_model(f"Golog-v{version}", callbacks, conventions)
+    options: dict[str, Any] = {"autoreset_mode": autoreset_mode, "copy": copy}
+    if model is None:
+        domain = callbacks.initial_state, goal_function, callbacks.actions, reward_function, terminal_condition, limit
+        make = functools.partial(_EnvWithMasks, *domain, version=version, render_mode=render_mode)
+        return SyncVectorEnv([make] * checks.whole_number("num_envs", num_envs, 1), **options)
+    if variant.slots:
+        return _VectorEnvWithSlots(model, num_envs, Slots(callbacks), render_mode=render_mode, **options)
+    return VectorEnv(model, num_envs, render_mode=render_mode, **options)
+
+
+class _VectorEnvWithSlots(VectorEnv):
+    def __init__(self, model: Model, num_envs: int, slots: Slots, **options: Any) -> None:
+        super().__init__(model, num_envs, **options)
+        self._slots = slots
+        self.single_action_space, self.action_space = slots.space, batch_space(slots.space, self.num_envs)
+
+    def step(self, actions: Any) -> Any:
+        return super().step(self._slots.flat(actions, (self.num_envs,)))
+
+
+class _EnvWithMasks(GologGymEnv):
+    def reset(self, **arguments: Any) -> Any:  # type: ignore[override]
+        return super().reset(**arguments)[0], {"action_mask": self.action_masks().view(np.int8)}
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, _ = super().step(action)
+        return (
+            observation,
+            reward,
+            terminated,
+            truncated,
+            {"action_mask": (self.action_masks() & (not terminated)).view(np.int8)},
+        )
