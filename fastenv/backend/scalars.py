@@ -65,8 +65,10 @@ def _scratch(_typing: Any, length: Any) -> Any:
 
     def emit(context: Any, builder: Any, _call: Any, _values: Any) -> Any:
         storage = ir.ArrayType(ir.IntType(32), length.literal_value)
-        words = builder.bitcast(cgutils.alloca_once(builder, storage, zfill=True), storage.element.as_pointer())
         array, size = context.make_array(array_type)(context, builder), ir.IntType(64)
+        with builder.goto_entry_block():  # so that a loop does not grow the stack
+            words = builder.bitcast(builder.alloca(storage), storage.element.as_pointer())
+        cgutils.memset(builder, words, size(4 * length.literal_value), 0)
         shape = [size(length.literal_value)]
         context.populate_array(array, data=words, shape=shape, strides=[size(4)], itemsize=4, meminfo=None)
         return array._getvalue()

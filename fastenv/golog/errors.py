@@ -52,6 +52,10 @@ def within(count: int, limit: int, what: str, place: Place | None = None, advice
     return count
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 @contextlib.contextmanager
 def deep_recursion() -> Iterator[None]:
     """The passes recurse over what a user nests, which within the limits is more than Python allows by default."""

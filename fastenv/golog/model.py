@@ -69,7 +69,7 @@ class GologModel(Model):
     def fluents(self, state: Any) -> dict[str, Any]:
         """The value of every ground fluent in one (width,) state."""
         row = checks.numbers("state", state)
-        if row.shape != (self.state_width,) or (row != row.astype(np.uint32)).any() or not self._is_state(row):
+        if not self._is_state(row):
             raise ValueError(f"{row} is not a state of {self.name}")
         return fluent_values(self.layout, row.astype(np.uint32))
 
@@ -93,12 +93,15 @@ class GologModel(Model):
         return np.asarray(states)[..., self.layout.flags // WORD] >> self.layout.flags % WORD & AT_GOAL != 0
 
     def _is_state(self, row: NDArray[Any]) -> bool:
+        if row.shape != (self.state_width,) or not all(0 <= word < 2**WORD and word % 1 == 0 for word in row.tolist()):
+            return False
         return self.valid is None or bool(self.valid(self.params, row.astype(np.uint32)))
 
 
 def compile_domain(domain: Domain, conventions: Conventions) -> GologModel:
     if not domain.num_actions:
-        raise GologError(f"{domain.name} has no ground action", advice="Declare an action.")
+        advice = "Declare an action. One with a parameter of an open type must be called from a procedure."
+        raise GologError(f"{domain.name} has no ground action", advice=advice)
     domain = simplify(domain)
     layout = Layout.of(domain)
     generated = generate(domain, layout)
@@ -193,7 +196,7 @@ def _judged(
     with np.errstate(all="ignore"):
         fault = judge(params, state)
     if fault:
-        raise GologError(f"in the first state: {faults[fault - 1]}")
+        raise GologError(f"in the first state, {faults[fault - 1]}")
     return state
 
 

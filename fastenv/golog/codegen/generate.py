@@ -18,6 +18,8 @@ from fastenv.golog.ir.expressions import FALSE, TRUE, Node
 
 ILLEGAL, UNPAID = -1, -2  # what `act` returns, besides 0 and a fault
 _HEADER = """\
+from math import inf, nan
+
 from fastenv.backend.scalars import lowest_bit, select, spread_bits
 from fastenv.golog.codegen.fields import bits_from, entry, field, set_field
 """
@@ -147,7 +149,7 @@ class _Generator:
         pending: dict[int, Node] = {}  # writes to known fluents, which are merged word by word
 
         def flush() -> None:
-            words = collections.defaultdict(lambda: collections.defaultdict(int))  # type: ignore[var-annotated]
+            words: dict[int, collections.Counter[Node]] = collections.defaultdict(collections.Counter)
             masks: dict[int, int] = collections.defaultdict(int)
             for fluent, code in pending.items():
                 word, shift = divmod(self.layout.positions[fluent], WORD)
@@ -170,8 +172,7 @@ class _Generator:
                 continue
             touched.update(pending, write.fluents)
             flush()
-            position = ir.lookup([self.layout.positions[fluent] for fluent in write.fluents], write.position)
-            mask = ir.lookup([self.layout.mask(fluent) for fluent in write.fluents], write.position)
+            position, mask = self.layout.field(write.fluents, write.position)
             operands = position, ir.select(write.condition, mask, FALSE), ir.select(write.condition, write.code, FALSE)
             statements.append(f"set_field(state, {', '.join(map(out.number, operands))})")
         flush()
@@ -204,9 +205,8 @@ class _Generator:
             return out.number(ir.add(index, ir.constant(first)))
 
         def report(holds: str, writes: Mapping[str, str]) -> None:
-            with out.block("if asking:"):
-                with out.block(f"if {holds}:") if holds != "True" else contextlib.nullcontext():
-                    out.line("return True")
+            with out.block("if asking:"), out.block(f"if {holds}:") if holds != "True" else contextlib.nullcontext():
+                out.line("return True")
             for header, statement in writes.items():
                 with out.block(header):
                     out.line(statement, schema.name)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir.domain import Domain, Fluent
 from fastenv.golog.ir.simplify import changing_fluents
 
@@ -50,6 +51,11 @@ class Layout:
 
     def mask(self, fluent: int) -> int:
         return (1 << bits_for(self.fluents[fluent])) - 1
+
+    def field(self, fluents: Sequence[int], index: ir.Node) -> tuple[ir.Node, ir.Node]:
+        """The position and the mask of `fluents[index]`."""
+        positions = [self.positions[fluent] for fluent in fluents]
+        return ir.lookup(positions, index), ir.lookup(list(map(self.mask, fluents)), index)
 
     def pack(self, codes: Sequence[int]) -> NDArray[np.uint32]:
         """A state with these codes, no flags, and its program at the start."""

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from fastenv.golog import limits
 from fastenv.golog.codegen.bitsets import Bitsets, word
 from fastenv.golog.codegen.layout import WORD, Layout
+from fastenv.golog.errors import within
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir.expressions import Node
 
@@ -50,6 +52,7 @@ class Writer:
         self._scopes = [_Scope(None, True)]
         self._numbers = itertools.count()
         self._booleans: set[str] = set()
+        self._fields: dict[Node, tuple[Node, Node]] = {}
 
     @property
     def lines(self) -> list[str]:
@@ -70,6 +73,9 @@ class Writer:
 
     @contextlib.contextmanager
     def block(self, header: str, binds: Node | None = None, name: str = "", lazy: bool = False) -> Iterator[None]:
+        if binds:
+            loops = 1 + sum(scope.binds is not None for scope in self._scopes)
+            within(loops, limits.LOOPS, "or more nested loops", advice="Use fewer parameters and nested quantifiers.")
         self._scopes.append(_Scope(binds, lazy, names={binds: name} if binds else {}))
         yield
         body = self._scopes.pop().lines or ["pass"]
@@ -86,9 +92,11 @@ class Writer:
     def each_where(
         self, each: Node, condition: Node, found: Callable[[], None], words: Callable[[Node, str], None] | None = None
     ) -> None:
-        """Write `found` for the values of a variable that satisfy the condition, or `words(chunk, bits)` for 32 at a time."""
+        """Write `found` for each value that satisfies the condition or, if possible, `words(chunk, bits)` for 32."""
         chunks = -(-each.size // WORD)
-        if chunks <= (_MOST_UNROLLED_CHUNKS if words else 1):
+        # A loop over single values is written only once, as nested ones would multiply.
+        few = words and chunks <= _MOST_UNROLLED_CHUNKS
+        if chunks == 1 or (few and Bitsets(self.layout, each, ir.FALSE).of(condition)):
             for chunk in range(chunks):
                 self._each_in_chunk(each, ir.constant(chunk), condition, found, words)
             return
@@ -146,10 +154,9 @@ class Writer:
         return () if node.op in ir.LOOPS else self._field(node) if node.op == "read" else node.args
 
     def _field(self, node: Node) -> tuple[Node, Node]:
-        positions = [self.layout.positions[fluent] for fluent in node.data]
-        return ir.lookup(positions, node.args[0]), ir.lookup(
-            [self.layout.mask(fluent) for fluent in node.data], node.args[0]
-        )
+        if node not in self._fields:
+            self._fields[node] = self.layout.field(node.data, node.args[0])
+        return self._fields[node]
 
     def _define(self, node: Node) -> None:
         home = max(
@@ -198,7 +205,7 @@ class Writer:
             first, others = self.condition(node.args[0]), ", ".join(map(self.number, node.args[1:]))
             return f"not {first}" if node.op == "not" else f"select({first}, {others or '-1, 0'})"
         operands = [self.number(operand) for operand in self._operands(node)]
-        forms = {"read": "field(state, {}, {})", "bits": "bits_from(state, {})", "~": "~{}"}
+        forms = {"read": "field(state, {}, {})", "bits": "bits_from(state, {})", "~": "~{}", "truncated": "int({})"}
         if node.op == "clamp":
             return f"min(max({operands[0]}, 0), {node.data - 1})"
         return forms.get(node.op, f"{{}} {node.op} {{}}").format(*operands)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from fastenv.golog.errors import GologError, nearest
+from fastenv.golog.errors import GologError, counted
 from fastenv.golog.gpp.declarations import (
     ANY,
     BOOL,
@@ -13,17 +13,18 @@ from fastenv.golog.gpp.declarations import (
     Declarations,
     Declared,
     Type,
-    label,
     number_value,
+    outside,
     unknown,
 )
 from fastenv.golog.gpp.parse import Syntax, string_value
 
 Scope = Mapping[str, Type]
+_NULL = Type("any", (None,))
 _IN_BOTH = ("block", "nothing", "assign", "branch")
 _ONLY_IN_EFFECTS = ("each", "random")
 _SPECIAL = {"goal": "bool", "reward": "number", "postcond": "bool"}
-_KEYWORDS = {"invoke": "a call", "loop": "`while`", "each": "`forall`"}
+_KEYWORDS = {"invoke": "a call", "loop": "`while`", "each": "`forall`"}  # where they differ from the grammar's names
 
 
 def check(declared: Declarations) -> None:
@@ -34,6 +35,10 @@ def check(declared: Declarations) -> None:
         special = declared.callables.get(name)
         if special and special.kind == "function" and not special.parameters and special.result.kind != kind:
             raise GologError(f"{name}() must be a {kind}", special.syntax.place, f"Declare `{kind} function {name}()`.")
+
+
+def _a(noun: str) -> str:
+    return f"{'an' if noun.startswith('a') else 'a'} {noun}"
 
 
 class _Checker:
@@ -60,10 +65,13 @@ class _Checker:
         arguments, value = line.parts
         self._arguments(fluent, arguments, scope)
         for argument in arguments.parts:
-            if argument.kind not in ("name", "number", "string", "negative") or len(list(argument.walk())) > 3:
+            negative_number = argument.kind == "negative" and argument.parts[1].kind == "number"
+            if argument.kind not in ("name", "number", "string") and not negative_number:
                 raise GologError("this is neither a value nor a parameter", argument.place, "Write one or the other.")
         named = {argument.text for argument in arguments.parts}
         self._expect(value, fluent.result, {name: kind for name, kind in scope.items() if name in named})
+        if self.declared.reads_fluents(value):
+            raise GologError("an initial value cannot read a fluent", value.place, "Use values and parameters.")
 
     def _statement(self, node: Syntax, scope: Scope, in_effect: bool) -> None:
         if node.kind not in _IN_BOTH and in_effect != (node.kind in _ONLY_IN_EFFECTS):
@@ -103,13 +111,13 @@ class _Checker:
             known = [each.name for each in self.declared.callables.values() if each.kind in kinds]
             raise unknown(wanted, name, [*known, *self.declared.python_functions], "Declare it.")
         if callee.kind not in kinds:
-            raise GologError(f"`{name.text}` is a(n) {callee.kind}", name.place, f"Only a(n) {wanted} can stand here.")
+            raise GologError(f"`{name.text}` is {_a(callee.kind)}", name.place, f"Only {_a(wanted)} can stand here.")
         self._arguments(callee, arguments, scope)
         return callee
 
     def _arguments(self, callee: Declared, arguments: Syntax, scope: Scope) -> None:
         if len(arguments.parts) != len(callee.parameters):
-            problem = f"`{callee.name}` takes {len(callee.parameters)} argument(s), not {len(arguments.parts)}"
+            problem = f"`{callee.name}` takes {counted(len(callee.parameters), 'argument')}, not {len(arguments.parts)}"
             form = ", ".join(parameter.syntax.text for parameter in callee.parameters)
             raise GologError(problem, arguments.place, f"It is declared as {callee.name}({form}).")
         for argument, parameter in zip(arguments.parts, callee.parameters, strict=True):
@@ -117,21 +125,16 @@ class _Checker:
 
     def _expect(self, node: Syntax, wanted: Type, scope: Scope) -> None:
         found = self._type(node, scope)
-        if "any" in (found.kind, wanted.kind) and not (wanted.kind == "bool" and found.values == (None,)):
+        if found is _NULL and wanted.kind == "bool":
+            raise GologError("null is neither true nor false", node.place, "Compare something with it.")
+        if "any" in (found.kind, wanted.kind):
             return
         if found.kind != wanted.kind:
             advice = "Compare it with something." if wanted.kind == "bool" else f"Give a {wanted.kind} here."
-            shown = "null" if found.kind == "any" else f"a {found.kind}"
-            raise GologError(f"`{node.text[:60]}` is {shown}, where a {wanted.kind} is needed", node.place, advice)
-        if wanted.values and found.values and wanted.positions.keys().isdisjoint(found.values):
-            listed = ", ".join(label(value, wanted.kind) for value in wanted.values[:8]) + ", ..." * (
-                len(wanted.values) > 8
-            )
-            advice = nearest(node.text, map(str, wanted.values[:1000]), "") * (wanted.kind != "number")
-            where = wanted if wanted.name else "the domain"
-            raise GologError(
-                f"`{node.text[:60]}` is not in {where}", node.place, f"Its values are {listed}. {advice}".strip()
-            )
+            problem = f"`{node.text[:60]}` is a {found.kind}, where a {wanted.kind} is needed"
+            raise GologError(problem, node.place, advice)
+        if wanted.values and found.values and wanted.positions.keys().isdisjoint(found.positions.keys()):
+            raise outside(node, wanted)
 
     def _type(self, node: Syntax, scope: Scope) -> Type:
         parts = node.parts
@@ -161,13 +164,17 @@ class _Checker:
                 self._all(parts[::2], NUMBER, scope)
                 return BOOL
             case "comparison":
-                self._expect(
-                    parts[2], Type(self._type(parts[0], scope).kind) if parts[2].text != "null" else ANY, scope
-                )
+                self._common(parts[0], parts[2], scope)
                 return BOOL
         self._expect(parts[0], BOOL, scope)
-        kind = Type(self._type(parts[1], scope).kind)
-        return self._all(parts[2:], kind, scope)
+        return self._common(parts[1], parts[2], scope)
+
+    def _common(self, first: Syntax, second: Syntax, scope: Scope) -> Type:
+        """The kind that two expressions share."""
+        kind = self._type(first, scope).kind
+        if kind == "any":
+            return Type(self._type(second, scope).kind)
+        return self._all((second,), Type(kind), scope)
 
     def _all(self, operands: tuple[Syntax, ...], wanted: Type, scope: Scope) -> Type:
         for operand in operands:
@@ -178,7 +185,7 @@ class _Checker:
         if node.text in scope:
             return scope[node.text]
         if node.text in CONSTANTS:
-            return Type("any", (None,)) if node.text == "null" else BOOL
+            return _NULL if node.text == "null" else BOOL
         if node.text in self.declared.symbols:
             return Type("symbol", (node.text,))
         if node.text in self.declared.callables:
@@ -192,7 +199,7 @@ class _Checker:
             self._type(argument, scope)
         try:
             signature: Any = inspect.signature(self.declared.python_functions[name.text])
-        except ValueError:  # some built-in functions have none
+        except (TypeError, ValueError):  # some built-in functions have none
             return ANY
         try:
             signature.bind(*arguments.parts)

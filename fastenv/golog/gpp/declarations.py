@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import graphlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from fastenv.golog.gpp.parse import NOT_COMPILED, Syntax, refusal, string_value
 from fastenv.golog.ir.expressions import LARGEST
 
 CONSTANTS = {"true": True, "false": False, "null": None}
+_SMALLER = "Use smaller domains."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,7 +63,11 @@ class Declared(NamedTuple):
 def label(value: Any, kind: str = "") -> str:
     if value is None or isinstance(value, bool):
         return {True: "true", False: "false", None: "null"}[value]
-    return f'"{value}"' if kind == "string" else str(value)
+    return f'"{value}"' if kind == "string" else str(whole_if_possible(value))
+
+
+def whole_if_possible(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < LARGEST else value
 
 
 def number_value(token: Syntax) -> float:
@@ -70,7 +76,7 @@ def number_value(token: Syntax) -> float:
     value = float(text)
     if not math.isfinite(value) or (value.is_integer() and abs(value) >= LARGEST and text.lstrip("-").isdigit()):
         raise GologError(f"{text[:40]} is too large a number", token.place, "Whole numbers go up to 2^53.")
-    return int(value) if value.is_integer() and abs(value) < LARGEST else value
+    return whole_if_possible(value)
 
 
 class Declarations:
@@ -81,15 +87,14 @@ class Declarations:
         self.callables: dict[str, Declared] = {}
         self._binders: dict[Syntax, Parameter] = {}
         self._sets: dict[Syntax, tuple[Any, ...]] = {}
-        self._callees: dict[Syntax, list[Declared]] = {}
+        self._calls: dict[Syntax, set[str]] = {}
         self._listed = 0
         for domain in (each for each in syntax if each.kind == "domain"):
             kind, name, members = domain.parts
             if name.text in self.types:
                 raise GologError(f"the type `{name.text}` exists already", name.place, "Choose another name.")
-            self.types[name.text] = dataclasses.replace(
-                self.set_of(members, self._type(kind).kind, True), name=name.text
-            )
+            values = self.set_of(members, self._type(kind).kind, declares_symbols=True)
+            self.types[name.text] = dataclasses.replace(values, name=name.text)
         for declaration in (each for each in syntax if each.kind != "domain"):
             self._declare(declaration)
 
@@ -108,31 +113,37 @@ class Declarations:
         return declared.body[0] if declared and declared.kind == "function" and not declared.parameters else None
 
     def reads_fluents(self, expression: Syntax) -> bool:
-        return any(callee.kind == "fluent" for callee in self._reached(expression))
+        return not self._readers.isdisjoint(self._called(expression))
 
     def is_recursive(self, procedure: Declared) -> bool:
         """Whether it can come to a procedure that calls itself."""
-        called = (each for each in self._reached(procedure.body[0]) if each.kind == "procedure")
-        return any(each in self._reached(each.body[0]) for each in called)
+        callees = {each.name: self._called(each.body[0]) for each in self.of_kind("procedure")}
+        try:
+            graphlib.TopologicalSorter({n: callees.get(n, ()) for n in _closure([procedure.name], callees)}).prepare()
+        except graphlib.CycleError:
+            return True
+        return False
 
-    def _reached(self, node: Syntax) -> list[Declared]:
-        """What a piece of syntax calls, directly or through functions and procedures."""
-        if node not in self._callees:
-            found: dict[str, Declared] = {}
-            bodies = [node]
-            for call in (part for body in bodies for part in body.walk() if part.kind == "call"):
-                callee = self.callables.get(call.parts[0].text)
-                if callee and callee.name not in found:
-                    found[callee.name] = callee
-                    bodies += callee.body if callee.kind in ("function", "procedure") else ()
-            self._callees[node] = list(found.values())
-        return self._callees[node]
+    @functools.cached_property
+    def _readers(self) -> set[str]:
+        """The fluents, and the functions that can come to one."""
+        callers: dict[str, list[str]] = {}
+        for function in self.of_kind("function"):
+            for name in self._called(function.body[0]):
+                callers.setdefault(name, []).append(function.name)
+        return _closure([fluent.name for fluent in self.of_kind("fluent")], callers)
+
+    def _called(self, node: Syntax) -> set[str]:
+        if node not in self._calls:
+            self._calls[node] = {part.parts[0].text for part in node.walk() if part.kind == "call"}
+        return self._calls[node]
 
     def of_kind(self, kind: str) -> list[Declared]:
         return [declared for declared in self.callables.values() if declared.kind == kind]
 
     def parameters(self, binders: Syntax) -> tuple[Parameter, ...]:
         names: set[str] = set()
+        within(len(binders.parts), limits.PARAMETERS, "parameters", binders.place, "Use fewer.")
         for binder in binders.parts:
             if binder not in self._binders:
                 self._binders[binder] = self._parameter(binder)
@@ -150,13 +161,11 @@ class Declarations:
                 own_kind, values = self._members(item, member.kind == "listed", declares_symbols)
                 if own_kind != kind and "any" not in (own_kind, kind):
                     raise GologError(f"`{item.text}` is a {own_kind}, among {kind}s", item.place, f"List only {kind}s.")
-                within(len(values), limits.DOMAIN_VALUES, "values in one domain", item.place)
-                self._listed = within(
-                    self._listed + len(values), 16 * limits.DOMAIN_VALUES, "values in all domains", item.place
-                )
+                within(len(values), limits.DOMAIN_VALUES, "values in one domain", item.place, _SMALLER)
+                self._listed += len(values)
+                within(self._listed, 16 * limits.DOMAIN_VALUES, "or more values in all domains", item.place, _SMALLER)
                 found.update(dict.fromkeys(values))
-        if not within(len(found), limits.DOMAIN_VALUES, "values in one domain", members.place):
-            raise GologError("this domain is empty", members.place, "List at least one value.")
+        within(len(found), limits.DOMAIN_VALUES, "values in one domain", members.place, _SMALLER)
         return Type(kind, tuple(found))
 
     def _members(self, item: Syntax, listed: bool, declares_symbols: bool) -> tuple[str, Sequence[Any]]:
@@ -164,6 +173,8 @@ class Declarations:
             first, last = map(number_value, item.parts)
             if not (isinstance(first, int) and isinstance(last, int)):
                 raise GologError("a span runs between whole numbers", item.place, "List fractions one by one.")
+            if first > last:
+                raise GologError("this span is empty", item.place, f"Write {last}..{first}.")
             return "number", range(first, last + 1)
         if item.kind != "name":
             return ("string", [string_value(item)]) if item.kind == "string" else ("number", [number_value(item)])
@@ -221,6 +232,23 @@ class Declarations:
                 f"`{declared.name}` is also one of the Python functions", declared.syntax.place, "Rename one."
             )
         self.callables[declared.name] = declared
+
+
+def _closure(starts: list[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+    found, waiting = set(starts), list(starts)
+    while waiting:
+        new = set(edges.get(waiting.pop(), ())) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def outside(node: Syntax, domain: Type) -> GologError:
+    values = domain.values or ()
+    listed = ", ".join(label(value, domain.kind) for value in values[:8]) + ", ..." * (len(values) > 8)
+    guess = "" if domain.kind == "number" else nearest(node.text, map(str, values[:1000]), "")
+    problem = f"`{node.text[:60]}` is not in {domain if domain.name else 'the domain'}"
+    return GologError(problem, node.place, f"Its values are {listed or 'none'}. {guess}".strip())
 
 
 def unknown(what: str, name: Syntax, known: Iterable[str], otherwise: str) -> GologError:

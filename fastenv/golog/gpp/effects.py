@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from fastenv.golog import limits
 from fastenv.golog.errors import GologError, within
-from fastenv.golog.gpp.evaluate import Evaluator, Scope
+from fastenv.golog.gpp.evaluate import Evaluator, Scope, comparable
 from fastenv.golog.gpp.parse import Syntax
 from fastenv.golog.ir import expressions as ir
+from fastenv.golog.ir import values
 from fastenv.golog.ir.domain import OUTCOME, Phase
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
 from fastenv.golog.ir.trace import same_fluent
@@ -29,10 +30,8 @@ def effect_of(evaluator: Evaluator, what: str, statements: Sequence[Syntax], sco
     for number, draw in enumerate(effect.draws):
         stride = math.prod(later.size for later in effect.draws[number + 1 :])
         digits[draw] = ir.lookup([value // stride % draw.size for value in range(outcomes)], outcome)
-    probability = functools.reduce(ir.multiply, effect.probabilities)
-    return Phase(probability, phase.writes, phase.faults).rewritten(
-        ir.rewriter(lambda node: digits.get(node, node))
-    ), outcomes
+    by_draws = Phase(functools.reduce(ir.multiply, effect.probabilities), phase.writes, phase.faults)
+    return by_draws.rewritten(ir.rewriter(lambda node: digits.get(node, node))), outcomes
 
 
 class _Effect:
@@ -68,14 +67,17 @@ class _Effect:
 
     def _assign(self, node: Syntax, scope: Scope) -> None:
         evaluator, trace, call = self.evaluator, self.evaluator.trace, node.parts[0]
-        fluents, position = evaluator.place(
-            call, [evaluator.value(argument, scope) for argument in call.parts[1].parts]
-        )
+        arguments = [evaluator.value(argument, scope) for argument in call.parts[1].parts]
+        fluents, position = evaluator.place(call, arguments)
         value = evaluator.value(node.parts[-1], scope)
         if len(node.parts) == 3:
             old = trace.read(fluents, position, after_writes=False)
             value = evaluator.operate(node.parts[1], node.parts[1].text[0], old, value)
-        code, inside = trace.code_for(fluents, position, value)
+        domain = evaluator.families[call.parts[0].text].values
+        if values.is_symbolic(value):
+            code, inside = trace.code_for(fluents, position, comparable(value, domain.values or ()))
+        else:  # with no pass over the domain, which a `forall` would repeat
+            code, inside = ir.constant(domain.positions.get(value, 0)), ir.constant(value in domain.positions)
         evaluator.at = node
         trace.fault(ir.not_(inside), f"the new value of {call.text[:60]} is outside its domain")
         earlier = trace.writes_to((fluents[position.data],) if position.is_constant else fluents)
@@ -101,13 +103,7 @@ class _Effect:
         draw = ir.variable(_FIRST_DRAW + len(self.draws), len(shares))
         self.draws.append(draw)
         count = math.prod(each.size for each in self.draws)
-        within(
-            count,
-            limits.OUTCOMES,
-            "or more outcomes of one action",
-            node.place,
-            "Spread the draws over several actions.",
-        )
+        within(count, limits.OUTCOMES, "or more outcomes of one action", node.place, "Draw in several actions.")
         branches = [ir.compare("==", draw, ir.constant(number)) for number in range(len(shares))]
         probability = shares[-1]
         for taken, share in zip(branches[:-1], shares, strict=False):

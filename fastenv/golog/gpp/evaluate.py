@@ -1,7 +1,7 @@
 """Expressions of a .gpp file, evaluated to values that depend on the state."""
 
 import functools
-import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -14,13 +14,15 @@ from fastenv.golog.gpp.fluents import Family, ground_fluents
 from fastenv.golog.gpp.parse import Syntax, string_value
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
-from fastenv.golog.ir.domain import Fluent, Phase
+from fastenv.golog.ir.domain import Fluent, Phase, parameters
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
 from fastenv.golog.ir.trace import MOST_UNROLLED, Trace, Unreachable
 
 Scope = Mapping[str, Any]
 _MOST_COPIES = 64  # of one quantifier's body, by unrolling it and those around it
 _MOST_ITERATIONS = 2**26  # of nested loops
+_MOST_BITS = 1024
+_FEWER = "Use smaller domains, or fewer nested quantifiers and recursive calls."
 
 
 class Evaluator:
@@ -57,13 +59,8 @@ class Evaluator:
         """The value, unless evaluation always fails, and the faults that it may meet. No code comes of it."""
         self.trace, spent = Trace(self.fluents, self._where), self._evaluations
         found = self.trace.under(TRUE, lambda: self.value(node, scope))
-        self._attempts = within(
-            self._attempts + self._evaluations - spent,
-            8 * limits.EVALUATIONS,
-            "or more constant expressions",
-            node.place,
-        )
-        self._evaluations = spent
+        self._attempts, self._evaluations = self._attempts + self._evaluations - spent, spent
+        within(self._attempts, 8 * limits.EVALUATIONS, "or more constant expressions", node.place, _FEWER)
         return found, list(self.trace.faults)
 
     def _where(self) -> str:
@@ -100,7 +97,7 @@ class Evaluator:
                 return trace.branch(self.condition(parts[0], scope), chosen, otherwise)
             case "member":
                 members = self.declared.members(parts[1])
-                return values.boolean(values.position_in(self.value(parts[0], scope), members)[1])
+                return values.boolean(values.position_in(comparable(self.value(parts[0], scope), members), members)[1])
             case "negative":
                 return self.operate(node, "*", -1, self.value(parts[1], scope))
             case "power":
@@ -112,39 +109,37 @@ class Evaluator:
 
     def operate(self, at: Syntax, symbol: str, left: Any, right: Any) -> Any:
         self.at = at
-        return (self.trace.compare if symbol in ir.COMPARISONS else self.trace.arithmetic)(symbol, left, right)
+        if symbol in ir.COMPARISONS:
+            return self.trace.compare(symbol, left, right)
+        result = self.trace.arithmetic(symbol, left, right)
+        if symbol == "*" and not isinstance(result, values.Number):  # repeated squaring would fill the memory
+            bits = max((each.bit_length() for each in values.possible(result) if isinstance(each, int)), default=0)
+            within(bits, _MOST_BITS, "bits in one number", at.place, "Use smaller numbers.")
+        return result
 
     def spend(self, node: Syntax) -> None:
         self._evaluations += 1
-        advice = "Use smaller domains, or fewer nested quantifiers and recursive calls."
-        within(self._evaluations, limits.EVALUATIONS, "or more expressions once grounded", node.place, advice)
+        within(self._evaluations, limits.EVALUATIONS, "or more expressions once grounded", node.place, _FEWER)
 
     def place(self, call: Syntax, arguments: Sequence[Any]) -> tuple[tuple[int, ...], Node]:
         """The ground fluents that a call may mean, and which of them it does."""
-        name, family = call.parts[0].text, self.families.get(call.parts[0].text)
-        if family is None:
-            raise GologError(
-                "an initial value cannot read a fluent", call.place, "Use values, parameters and functions."
-            )
-        options, positions = [], []
+        name = call.parts[0].text
+        family, options, positions = self.families[name], [], []
         for argument, type_, syntax in zip(arguments, family.arguments, call.parts[1].parts, strict=True):
-            fitting = self.within_type(argument, type_, syntax, f"the argument of {name}")
+            argument, fitting = self.within_type(argument, type_, syntax, name)
             options.append(fitting)
             positions.append(values.position_in(argument, fitting)[0])
-        fluents = tuple(map(family.number, itertools.product(*options)))
-        return fluents, ir.flat_index(positions, [len(each) for each in options])
+        return family.numbers(options), ir.flat_index(positions, [len(each) for each in options])
 
-    def within_type(self, value: Any, type_: Type, at: Syntax, what: str) -> Sequence[Any]:
-        """The members of a finite type that a value can be. Being none of them is a fault."""
-        members: Sequence[Any] = tuple(type_.positions)
-        self.at = at
+    def within_type(self, value: Any, type_: Type, at: Syntax, callee: str) -> tuple[Any, Sequence[Any]]:
+        """An argument, and the members of its finite type that it can be. Being none of them is a fault."""
+        self.at, members = at, type_.values or ()
+        value = comparable(value, members)
         if not isinstance(value, values.Number):
-            can_be = {entry for entry in values.possible(value) if isinstance(entry, str | int | float | None)}
-            members = sorted(can_be & type_.positions.keys(), key=type_.positions.__getitem__)
-        self.trace.fault(
-            ir.not_(values.position_in(value, members)[1]) if members else TRUE, f"{what} is outside its domain"
-        )
-        return members
+            members = sorted(type_.positions.keys() & values.possible(value), key=type_.positions.__getitem__)
+        inside = values.position_in(value, members)[1] if members else FALSE
+        self.trace.fault(ir.not_(inside), f"the argument of {callee} is outside its domain")
+        return value, members
 
     def _logic(self, node: Syntax, scope: Scope) -> Node:
         def operand(part: Syntax, negated: bool) -> Node:
@@ -158,7 +153,7 @@ class Evaluator:
         """Every instance is evaluated: a quantifier does not stop at its first answer."""
         if not variables:
             return self.condition(node.parts[1], scope)
-        members, universal = tuple(variables[0].type.positions), node.kind == "forall"
+        members, universal = variables[0].type.values or (), node.kind == "forall"
 
         def witness(member: Any) -> Node:
             holds = self._quantified(node, variables[1:], {**scope, variables[0].name: member})
@@ -168,17 +163,13 @@ class Evaluator:
         recursive = len(set(self._stack)) < len(self._stack)
         kept = self._copies, self._iterations
         try:
-            if (
-                recursive
-                or not self.families
-                or len(members) <= max(1, min(MOST_UNROLLED, _MOST_COPIES // self._copies))
-            ):
+            few = len(members) <= max(1, min(MOST_UNROLLED, _MOST_COPIES // max(1, self._copies)))
+            if few or recursive or not self.families:  # there are no families while initial values are computed
                 self._copies *= len(members)
                 found = ir.any_of([witness(member) for member in members])
             else:
-                self._iterations = within(
-                    kept[1] * len(members), _MOST_ITERATIONS, "iterations of nested quantifiers", node.place
-                )
+                self._iterations *= len(members)
+                within(self._iterations, _MOST_ITERATIONS, "iterations of nested quantifiers", node.place, _FEWER)
                 each, result, body = self.trace.over(members, witness)
                 for message, holds in body.faults.items():
                     self.trace.add_fault(ir.exists(each, holds), message)
@@ -197,11 +188,10 @@ class Evaluator:
             return self.trace.read(*self.place(node, arguments), after_writes=False)
         for argument, parameter, syntax in zip(arguments, callee.parameters, node.parts[1].parts, strict=True):
             if parameter.type.values is not None:
-                self.within_type(argument, parameter.type, syntax, f"the argument of {name}")
-        self.at = node
-        self.trace.fault(
-            ir.constant(len(self._stack) >= limits.FUNCTION_DEPTH), f"calls nest deeper than {limits.FUNCTION_DEPTH}"
-        )
+                self.within_type(argument, parameter.type, syntax, name)
+        if len(self._stack) >= limits.FUNCTION_DEPTH:
+            self.at = node
+            self.trace.fault(TRUE, f"calls nest deeper than {limits.FUNCTION_DEPTH}")
         return self._result(callee, arguments)
 
     def _result(self, function: Declared, arguments: list[Any]) -> Any:
@@ -223,11 +213,33 @@ class Evaluator:
         return result[0]
 
 
+def listed_scope(instances: Sequence[Sequence[tuple[str, Any]]]) -> Scope:
+    """One variable, which runs over the instances, decides every name."""
+    (instance,) = parameters([len(instances)])
+    names = [name for name, _ in instances[0]]
+    return {name: values.choice(instance, [each[n][1] for each in instances]) for n, name in enumerate(names)}
+
+
+def comparable(value: Any, members: Sequence[Any]) -> Any:
+    """A value that equals the same members as this one, and whose possible values can be listed."""
+    if not (isinstance(value, values.Number) and value.node.real):
+        return value
+    real, numbers = value.node, [member for member in members if isinstance(member, int | float)]
+    if numbers and all(isinstance(member, int) for member in numbers):
+        low, high = int(min(numbers)), int(max(numbers))
+        between = ir.and_(ir.compare(">=", real, ir.constant(low)), ir.compare("<=", real, ir.constant(high)))
+        whole = ir.truncated(ir.select(between, real, ir.constant(low)), low, high)
+        return values.number(ir.select(ir.compare("==", whole, real), whole, ir.constant(high + 1)))
+    position = ir.constant(len(numbers))
+    for index, member in enumerate(numbers):
+        position = ir.select(ir.compare("==", real, ir.constant(member)), ir.constant(index), position)
+    return values.choice(position, [*numbers, math.inf])
+
+
 def _python_result(function: Callable[..., Any], *arguments: Any) -> Any:
     result = function(*arguments)
     result = result.item() if isinstance(result, np.generic) else result
     if not isinstance(result, str | int | float | None):
-        raise TypeError(
-            f"{getattr(function, '__name__', function)} gave a {type(result).__name__}, not a bool, number or str"
-        )
+        name = getattr(function, "__name__", function)
+        raise TypeError(f"{name} gave a {type(result).__name__}, not a bool, number or str")
     return result

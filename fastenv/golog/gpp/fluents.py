@@ -2,16 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastenv.golog import limits
 from fastenv.golog.errors import GologError, within
-from fastenv.golog.gpp.declarations import Declarations, Declared, Type, label, number_value
+from fastenv.golog.gpp.declarations import Declarations, Declared, Type, label, number_value, outside
 from fastenv.golog.gpp.parse import Syntax, string_value
 from fastenv.golog.ir.domain import Fluent
 
 Constant = Callable[[Syntax, Mapping[str, Any]], Any]  # evaluates an expression that reads no fluent
+Initial = dict[tuple[Any, ...], tuple[Any, Syntax]]  # by arguments: the value, and where it is written
 
 
 class Family(NamedTuple):
@@ -21,41 +22,46 @@ class Family(NamedTuple):
     arguments: tuple[Type, ...]
     values: Type
 
-    def number(self, arguments: tuple[Any, ...]) -> int:
-        offset = 0
-        for argument, type_ in zip(arguments, self.arguments, strict=True):
-            offset = offset * len(type_.positions) + type_.positions[argument]
-        return self.first + offset
+    def numbers(self, options: Sequence[Sequence[Any]]) -> tuple[int, ...]:
+        """Of the fluents for every combination of these values of each argument."""
+        offsets = [0]
+        for members, type_ in zip(options, self.arguments, strict=True):
+            size, positions = len(type_.positions), [type_.positions[member] for member in members]
+            offsets = [offset * size + position for offset in offsets for position in positions]
+        return tuple(self.first + offset for offset in offsets)
 
 
 def ground_fluents(declared: Declarations, constant: Constant) -> tuple[list[Fluent], dict[str, Family]]:
-    declarations = declared.of_kind("fluent")
-    argument_types, count = [_argument_types(fluent, constant) for fluent in declarations], 0
-    for fluent, types in zip(declarations, argument_types, strict=True):
-        count += math.prod(len(type_.positions) for type_ in types)
-        within(
-            count, limits.GROUND_FLUENTS, "ground fluents", fluent.syntax.place, "Use smaller domains, or a function."
-        )
+    argument_types = [(fluent, _argument_types(fluent, constant)) for fluent in declared.of_kind("fluent")]
+    count, elements, advice = 0, 0, "Use smaller domains, or a function."
+    for fluent, types in argument_types:
+        instances = math.prod(len(type_.positions) for type_ in types)
+        count, elements = count + instances, elements + instances * len(fluent.result.positions)
+        within(count, limits.GROUND_FLUENTS, "ground fluents", fluent.syntax.place, advice)
+        within(elements, limits.OBSERVATION, "elements in a one-hot observation", fluent.syntax.place, advice)
     fluents: list[Fluent] = []
     families: dict[str, Family] = {}
-    for fluent, types in zip(declarations, argument_types, strict=True):
+    for fluent, types in argument_types:
         initial = _initial_values(fluent, types, constant)
-        values = _value_type(declared, fluent, [value for value, _ in initial.values()])
-        families[fluent.name] = Family(len(fluents), types, values)
-        domain = tuple(values.positions)
-        for arguments in itertools.product(*(type_.positions for type_ in types)):
-            name = f"{fluent.name}({', '.join(label(*pair) for pair in zip(arguments, [t.kind for t in types], strict=True))})"
-            if arguments not in initial:
-                line = f"({', '.join(parameter.name for parameter in fluent.parameters)}) = ...;"
-                advice = f"Add it under `initially:`. A first line `{line}` covers every value."
-                raise GologError(f"{name} has no initial value", fluent.syntax.place, advice)
-            value, syntax = initial[arguments]
-            if value not in values.positions:
-                raise GologError(
-                    f"{name} would start as {label(value)}, outside its domain", syntax.place, "Widen the domain."
-                )
-            fluents.append(Fluent(name, domain, values.positions[value], len(domain)))
+        families[fluent.name] = Family(len(fluents), types, _value_type(declared, fluent, initial))
+        fluents += _instances(fluent, families[fluent.name], initial)
     return fluents, families
+
+
+def _instances(fluent: Declared, family: Family, initial: Initial) -> Iterator[Fluent]:
+    codes, domain = family.values.positions, tuple(family.values.positions)
+    kinds = [type_.kind for type_ in family.arguments]
+    for arguments in itertools.product(*(type_.positions for type_ in family.arguments)):
+        name = f"{fluent.name}({', '.join(map(label, arguments, kinds))})"
+        if arguments not in initial:
+            line = f"({', '.join(parameter.name for parameter in fluent.parameters)}) = ...;"
+            advice = f"Add it under `initially:`. A first line `{line}` covers every value."
+            raise GologError(f"{name} has no initial value", fluent.syntax.place, advice)
+        value, syntax = initial[arguments]
+        if value not in codes:
+            problem = f"{name} would start as {label(value)}, outside its domain"
+            raise GologError(problem, syntax.place, "Change the value, or widen the domain.")
+        yield Fluent(name, domain, codes[value], len(domain))
 
 
 def _argument_types(fluent: Declared, constant: Constant) -> tuple[Type, ...]:
@@ -73,18 +79,24 @@ def _argument_types(fluent: Declared, constant: Constant) -> tuple[Type, ...]:
     return tuple(types)
 
 
-def _initial_values(fluent: Declared, types: tuple[Type, ...], constant: Constant) -> dict[Any, tuple[Any, Syntax]]:
-    names, initial, work = {parameter.name for parameter in fluent.parameters}, {}, 0
+def _initial_values(fluent: Declared, types: tuple[Type, ...], constant: Constant) -> Initial:
+    own_types = {parameter.name: type_ for parameter, type_ in zip(fluent.parameters, types, strict=True)}
+    initial: Initial = {}
+    work = 0
     for line in fluent.body:
         arguments, value = line.parts[0].parts, line.parts[1]
-        variables = {
-            each.text: type_.positions for each, type_ in zip(arguments, types, strict=True) if each.text in names
-        }
-        fixed = {each: constant(each, {}) for each in arguments if each.text not in names}
+        variables: dict[str, list[Any]] = {}
+        fixed = {each: constant(each, {}) for each in arguments if each.text not in own_types}
+        for each, type_ in zip(arguments, types, strict=True):
+            if each not in fixed:  # a parameter may stand twice, or in the place of another
+                so_far = variables.get(each.text, own_types[each.text].positions)
+                variables[each.text] = [member for member in so_far if member in type_.positions]
+            elif fixed[each] not in type_.positions:
+                raise outside(each, type_)
         varies = any(node.kind == "name" and node.text in variables for node in value.walk())
         same = None if varies else constant(value, {})
         work += math.prod(map(len, variables.values()))
-        within(work, 8 * limits.GROUND_FLUENTS, f"initial values for {fluent.name}", line.place)
+        within(work, 8 * limits.GROUND_FLUENTS, f"or more initial values for {fluent.name}", line.place, "Use fewer.")
         for combination in itertools.product(*variables.values()):
             scope = dict(zip(variables, combination, strict=True))
             key = tuple(fixed[each] if each in fixed else scope[each.text] for each in arguments)
@@ -92,24 +104,33 @@ def _initial_values(fluent: Declared, types: tuple[Type, ...], constant: Constan
     return initial
 
 
-def _value_type(declared: Declarations, fluent: Declared, initial: list[Any]) -> Type:
+def _value_type(declared: Declarations, fluent: Declared, initial: Initial) -> Type:
     """The declared domain, with null if the fluent is ever given it; for an open type, all that it could be."""
+    first = [value for value, _ in initial.values()]
     assigned = declared.assignments.get(fluent.name, [])
     given = [leaf for assignment in assigned for leaf in _alternatives(assignment.parts[-1])]
-    null = [None] if None in initial or any(leaf.text == "null" for leaf in given) else []
+    null = [None] if None in first or any(leaf.text == "null" for leaf in given) else []
     kind, values = fluent.result.kind, fluent.result.values
     if kind == "bool":
         return fluent.result
     if values is None and kind == "symbol":
         values = tuple(declared.symbols)
     elif values is None:
-        literals = [leaf for leaf in given if leaf.kind == kind]
-        if any(len(each.parts) == 3 for each in assigned) or any(e.kind != kind and e.text != "null" for e in given):
-            advice = f"Declare a domain, such as `{kind} domain amount = {'0..9' if kind == 'number' else '{...}'}`, and use it here."
+        written = [_literal(leaf) for leaf in given if leaf.text != "null"]
+        if None in written or any(len(each.parts) == 3 for each in assigned):
+            example = f"{kind} domain amount = {'0..9' if kind == 'number' else '{...}'}"
+            advice = f"Declare one, such as `{example}`, and use it here."
             raise GologError(f"{fluent.name} is computed, so it needs a finite domain", fluent.syntax.place, advice)
-        written = [string_value(leaf) if kind == "string" else number_value(leaf) for leaf in literals]
-        values = tuple(value for value in (*initial, *written) if value is not None)
+        values = tuple(value for value in (*first, *written) if value is not None)
     return Type(kind, tuple(dict.fromkeys([*values, *null])), fluent.result.name)
+
+
+def _literal(expression: Syntax) -> str | float | None:
+    if expression.kind == "negative" and expression.parts[1].kind == "number":
+        return -number_value(expression.parts[1])
+    if expression.kind == "string":
+        return string_value(expression)
+    return number_value(expression) if expression.kind == "number" else None
 
 
 def _alternatives(expression: Syntax) -> Iterator[Syntax]:

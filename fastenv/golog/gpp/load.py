@@ -68,10 +68,8 @@ def _compile(
         if not callable(function):
             raise TypeError(f"functions[{key!r}] must be callable, not {function!r}")
     with deep_recursion():
-        declared = Declarations(parse.declarations(source, file.parent if file else Path(), file), functions)
+        declared = Declarations(parse.declarations(source, file), functions)
         check(declared)
         if not declared.of_kind("fluent"):
-            raise GologError(
-                f"{source.name} declares no fluent", advice="A domain needs at least one fluent and one action."
-            )
+            raise GologError(f"{source.name} declares no fluent", advice="A domain needs a fluent and an action.")
         return compile_domain(ground(name, declared, program, depth), conventions)

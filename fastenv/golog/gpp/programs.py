@@ -19,6 +19,7 @@ from fastenv.golog.gpp.parse import Syntax
 from fastenv.golog.ir import values
 
 Bindings = tuple[tuple[str, Any], ...]
+WANTED = "=="  # bound, in an `Ask`, to the value that its expression should have
 
 
 class Frame(NamedTuple):
@@ -45,7 +46,7 @@ DONE = Rest(None, None, 0)
 
 
 class Ask(NamedTuple):
-    """Whether a condition holds; or, if `bindings` ends with the name "", whether an expression has that value."""
+    """Whether a condition holds; or, if `bindings` ends with WANTED, whether an expression has that value."""
 
     expression: Syntax
     bindings: Bindings
@@ -80,7 +81,7 @@ class Unfolding:
         self.evaluator, self.declared, self.depth = evaluator, evaluator.declared, depth
         self._lists: dict[Any, Rest] = {}
         self._outcomes: dict[tuple[Syntax, Any], tuple[list[Any], list[str]]] = {}
-        self._work, self._procedure, self.cut_short = 0, procedure, False
+        self._work, self.procedure, self.cut_short = 0, procedure, False
         self._names = functools.cache(_names)
         self.numbers = {self._push(procedure.body[0], {}, DONE): 0}
         self.trees: list[Tree] = []
@@ -93,9 +94,14 @@ class Unfolding:
                     waiting.append(step.rest)
             self._within(len(waiting), limits.PROGRAM_POSITIONS, "positions")
 
+    def _spend(self) -> None:
+        self._work += 1
+        if self._work > limits.PROGRAM_STEPS:
+            self._within(self._work, limits.PROGRAM_STEPS, "branches")
+
     def _within(self, count: int, limit: int, what: str) -> None:
         advice = "Use fewer interleaved branches, smaller domains in `pick`, or less recursion."
-        within(count, limit, f"or more {what} in the program", self._procedure.syntax.place, advice)
+        within(count, limit, f"or more {what} in the program", self.procedure.syntax.place, advice)
 
     def _link(self, head: Frame | Interleaving | None, tail: Rest) -> Rest:
         key = tuple(map(values.identity, head.bindings)) if isinstance(head, Frame) else (), head, tail
@@ -112,8 +118,7 @@ class Unfolding:
         return tuple((name, scope[name]) for name in self._names(node) if name in scope)
 
     def _unfold(self, rest: Rest, context: _Context) -> Tree:
-        self._work += 1
-        self._within(self._work, limits.PROGRAM_STEPS, "branches")
+        self._spend()
         if rest.tail is None:
             return context.at_end()
         if rest in context.visiting:  # a loop that came round with no action
@@ -173,9 +178,8 @@ class Unfolding:
         for parameter, argument in zip(callee.parameters, arguments, strict=True):
             if parameter.type.values is not None and argument not in parameter.type.positions:
                 return ()
-            scope[parameter.name] = (
-                parameter.type.values[parameter.type.positions[argument]] if parameter.type.values else argument
-            )
+            members = parameter.type.values
+            scope[parameter.name] = members[parameter.type.positions[argument]] if members else argument
         if callee.kind == "action":
             return self._step(callee.name, tuple(scope.values()), tail, context)
         tail = tail if tail.head is None else self._link(None, tail)  # a call in last place takes no room
@@ -185,9 +189,8 @@ class Unfolding:
 
     def _too_deep(self, node: Syntax) -> Tree:
         self.cut_short = True
-        return [
-            Fail(f"in the program, {node.place}: calls nest deeper than {self.depth}; load it with a higher depth=")
-        ]
+        problem = f"calls nest deeper than {self.depth}; load it with a higher depth="
+        return [Fail(f"in the program, {node.place}: {problem}")]
 
     def _together(self, threads: Sequence[Rest], tail: Rest) -> Rest:
         running = tuple(thread for thread in threads if thread is not DONE)
@@ -225,9 +228,15 @@ class Unfolding:
         bindings = self._bindings(condition, scope)
         if not self.declared.reads_fluents(condition):
             found, faults = self._outcome(condition, bindings)
-            return [Fail(f"in the program, {faults[0]}")] if faults else if_so() if found[0] else if_not()
+            if not found:
+                return [Fail(f"in the program, {faults[0]}")]
+            if not faults and not values.is_symbolic(found[0]):  # a large quantifier is left to run time
+                return if_so() if found[0] else if_not()
         ask = Ask(condition, bindings, if_so(), if_not())
-        return [ask] if ask.if_so or ask.if_not else ()
+        return [ask] if ask.if_so or ask.if_not or self._may_fail(condition, scope) else ()
+
+    def _may_fail(self, condition: Syntax, scope: dict[str, Any]) -> bool:
+        return bool(self._outcome(condition, self._bindings(condition, scope))[1])
 
     def _for_values(
         self,
@@ -236,7 +245,7 @@ class Unfolding:
         known: tuple[Any, ...],
         then: Callable[[tuple[Any, ...]], Tree],
     ) -> Tree:
-        """Arguments are passed by value. One that depends on the state gives a branch for each value that it can have."""
+        """Arguments are passed by value. One that depends on the state gives a branch for each possible value."""
         if len(known) == len(expressions):
             return then(known)
         expression = expressions[len(known)]
@@ -244,13 +253,16 @@ class Unfolding:
             return self._for_values(expressions, scope, (*known, scope[expression.text]), then)
         bindings = self._bindings(expression, scope)
         found, faults = self._outcome(expression, bindings)
-        if not found or (faults and not self.declared.reads_fluents(expression)):
+        if not found:
             return [Fail(f"in the program, {faults[0]}")]
         if not faults and not values.is_symbolic(found[0]):
             return self._for_values(expressions, scope, (*known, found[0]), then)
-        options = dict.fromkeys(values.possible(found[0]))
-        trees = ((value, self._for_values(expressions, scope, (*known, value), then)) for value in options)
-        return [Ask(expression, (*bindings, ("", value)), tree, ()) for value, tree in trees if tree]
+        asks = []
+        for value in dict.fromkeys(values.possible(found[0])):
+            self._spend()
+            tree = self._for_values(expressions, scope, (*known, value), then)
+            asks.append(Ask(expression, (*bindings, (WANTED, value)), tree, ()))
+        return [ask for ask in asks if ask.if_so] or (asks[:1] if faults else ())
 
 
 def _names(node: Syntax) -> list[str]:

@@ -5,6 +5,7 @@ an integer node that is 0 or 1. The constructors fold what they can.
 """
 
 import functools
+import math
 import operator
 import weakref
 import zlib
@@ -50,7 +51,8 @@ def make(op: str, args: Sequence[Node], data: Any = (), bounds: tuple[int, int] 
     """A node as given, with no folding. Without bounds it is real."""
     if bounds is not None:
         if max(-bounds[0], bounds[1]) > LARGEST:
-            raise TooLarge(f"an integer may reach {max(bounds, key=abs):.3g}, and the limit is 2^53")
+            bits = max(-bounds[0], bounds[1]).bit_length()
+            raise TooLarge(f"an integer may reach about 2^{bits}, and the limit is 2^53", advice="Use smaller numbers.")
         if bounds[0] == bounds[1] and op not in ("constant", "variable"):
             return constant(bounds[0])
     key = op, tuple(args), data, bounds
@@ -132,7 +134,7 @@ def arithmetic(op: str, left: Node, right: Node) -> Node:
     if left.is_constant and right.is_constant:
         return constant(ARITHMETIC[op](left.data, right.data))
     if left.real or right.real or op == "/":
-        return make(op, (left, right))
+        return _as_one_table(ARITHMETIC[op], left, right) or make(op, (left, right))
     if right is (FALSE if op in ("+", "-") else TRUE) and op != "%":
         return left
     if (op, left) in (("+", FALSE), ("*", TRUE)):
@@ -144,6 +146,16 @@ def arithmetic(op: str, left: Node, right: Node) -> Node:
         return make(op, (left, right), (), (-most, most))
     corners = [ARITHMETIC[op](a, b) for a in (left.low, left.high) for b in (right.low, right.high)]
     return make(op, (left, right), (), (min(corners), max(corners)))
+
+
+def _as_one_table(function: Callable[[Any, Any], Any], *operands: Node) -> Node | None:
+    """If each operand is a constant, or a look-up by the same index."""
+    tables = [operand for operand in operands if not operand.is_constant]
+    if any(table.op != "lookup" or table.args != tables[0].args for table in tables):
+        return None
+    columns = ((each.data,) * len(tables[0].data) if each.is_constant else each.data for each in operands)
+    entries = list(map(function, *columns))
+    return lookup(entries, tables[0].args[0]) if all(map(math.isfinite, entries)) else None
 
 
 add = functools.partial(arithmetic, "+")
@@ -176,6 +188,8 @@ def compare(op: str, left: Node, right: Node) -> Node:
             return lookup([int(test(value, right.data)) for value in range(left.size)], left)
         if left.is_constant and right.low >= 0 and right.high < 64:
             return lookup([int(test(left.data, value)) for value in range(right.size)], right)
+    elif table := _as_one_table(lambda *pair: int(test(*pair)), left, right):
+        return table
     if op == "==" and left.digest > right.digest:
         left, right = right, left
     return make(op, (left, right), (), (0, 1))
@@ -242,7 +256,18 @@ def clamp(value: Node, size: int) -> Node:
     return make("clamp", (value,), size, (low, high))
 
 
+def truncated(value: Node, low: int, high: int) -> Node:
+    """The whole part of a number that is known to be from `low` to `high`."""
+    if value.is_constant:
+        return constant(int(value.data))
+    if value.real:
+        return make("truncated", (value,), (low, high), (low, high))
+    return add(clamp(subtract(value, constant(low)), high - low + 1), constant(low))
+
+
 def exists(each: Node, body: Node) -> Node:
+    if body is each or (body.op == "lookup" and body.args[0] is each):
+        return TRUE  # a table that held nowhere would have folded to FALSE
     return make("any", (each, body), (), (0, 1)) if each in body.free else body
 
 
@@ -262,6 +287,7 @@ def rebuilt(node: Node, args: Sequence[Node]) -> Node:
         "read": lambda index: read(node.data, index, node.size),
         "lookup": lambda index: lookup(node.data, index),
         "clamp": lambda value: clamp(value, node.data),
+        "truncated": lambda value: truncated(value, *node.data),
         "not": not_,
         "and": and_,
         "select": select,
