@@ -40,7 +40,7 @@ def blocksworld(
         functions={"start": first.get, "wanted": wanted.get},
     )
     renderer = Renderer(model.layout, names, wanted)
-    learning = {"epsilon": 0.1, "alpha": 0.5, "episodes": _EPISODES[blocks]} if blocks in _EPISODES else {}
+    learning = {"epsilon": 0.4, "alpha": 0.5, "episodes": _EPISODES[blocks]} if blocks in _EPISODES else {}
     return dataclasses.replace(
         model, render_text=renderer.text, render_rgb=renderer.rgb, hyperparameters={"gamma": 0.95, **learning}
     )

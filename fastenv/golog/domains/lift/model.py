@@ -12,7 +12,7 @@ from fastenv.golog.gpp.load import loads
 from fastenv.golog.model import GologModel
 
 MOST_FLOORS = 100
-_FEW_CALLS = 8
+_FEW_CALLS = 6
 
 Calls = int | str | Iterable[int]
 
@@ -37,7 +37,7 @@ def elevator(
         functions={"start": lambda: first, "called": lambda floor: floor in called},
     )
     renderer = Renderer(model.layout, floors)
-    learning = {"epsilon": 0.2, "alpha": 0.5, "episodes": 1000} if len(called) <= _FEW_CALLS else {}
+    learning = {"epsilon": 0.7, "alpha": 0.5, "episodes": 5000} if len(called) <= _FEW_CALLS else {}
     return dataclasses.replace(
         model, render_text=renderer.text, render_rgb=renderer.rgb, hyperparameters={"gamma": 0.99, **learning}
     )

@@ -18,7 +18,7 @@ DEFAULT = """\
 #G.....o#
 #########"""
 _LONGEST_CAPSULE = 1000
-_FEW_STATES = 100_000
+_FEW_STATES = 20_000
 
 
 def pacman(maze: str = DEFAULT, *, capsule_moves: int = 8) -> GologModel:
@@ -44,7 +44,7 @@ def pacman(maze: str = DEFAULT, *, capsule_moves: int = 8) -> GologModel:
     model = loads(text, name="pacman", functions=_facts(grid, longest))
     renderer = Renderer(model.layout, grid)
     rough_states = len(cells) ** (1 + len(ghosts)) * 2 ** (len(dots) + len(capsules))
-    learning = {"epsilon": 0.1, "alpha": 0.2, "episodes": 5000} if rough_states <= _FEW_STATES else {}
+    learning = {"epsilon": 0.5, "alpha": 0.2, "episodes": 20_000} if rough_states <= _FEW_STATES else {}
     return dataclasses.replace(
         model, render_text=renderer.text, render_rgb=renderer.rgb, hyperparameters={"gamma": 0.95, **learning}
     )
