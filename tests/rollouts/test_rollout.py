@@ -166,7 +166,8 @@ def test_the_best_policy_earns_its_value():
     [(10, 10**6), pytest.param(4, 25 * 10**8, marks=pytest.mark.long)],
 )
 def test_mean_return_is_the_exact_value(seeds, episodes):
-    exact, spread = evaluate(CLIENT, gamma=1, horizon=100).start_value, rollout(CLIENT, episodes=10**6).returns.std()
+    exact = evaluate(CLIENT, gamma=1, horizon=100).start_value
+    spread = rollout(CLIENT, episodes=10**6, seed=0).returns.std()
     outs = [rollout(CLIENT, episodes=episodes, seed=seed, per_episode=False) for seed in range(seeds)]
     errors = np.array([out.mean_return - exact for out in outs]) * math.sqrt(episodes) / spread
     assert abs(errors.sum()) < 4 * math.sqrt(seeds)

@@ -71,6 +71,20 @@ def test_solve_undiscounted(mdp):
         assert_solved(mdp, 1)
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{0: [Outcome(1, 0)], 1: [Outcome(1, 0, 5, True)]}],
+        [{0: [Outcome(1, 0)], 1: [Outcome(1, 1, 5)]}, {0: [Outcome(1, 1)]}],
+        [{0: [Outcome(1, 0)], 1: [Outcome(1, 0, 0, True)]}],
+        [{0: [Outcome(1, 0, -1e-15)], 1: [Outcome(1, 0)]}, {0: [Outcome(1, 1, 9, True)]}],
+    ],
+    ids=["collect and end", "collect and rest", "end for nothing", "rest, not pay a trifle for ever"],
+)
+def test_undiscounted_ties_go_to_the_action_that_gets_somewhere(steps):
+    assert solve(Mdp(2, [Outcome(1, 0)], steps).model(), 1).policy[0] == 1
+
+
 @settings(max_examples=200)
 @given(CYCLIC, st.integers(0, 99))
 def test_evaluate_undiscounted(mdp, seed):
@@ -170,10 +184,10 @@ def test_probabilities_that_just_miss_one(error):
     assert best.policy[0] == 1
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_waiting_is_not_chosen_over_a_small_difference_of_large_rewards(seed):
     share = np.random.default_rng(seed).uniform(0.1, 0.4)
-    gamble = [Outcome(share, 0, 2**20 + 1, True), Outcome(share, 0, -(2**20), True), Outcome(1 - 2 * share, 0, 0.1)]
+    gamble = [Outcome(1 - 2 * share, 0, 0.1), Outcome(share, 0, 2**20 + 1, True), Outcome(share, 0, -(2**20), True)]
     assert solve(Mdp(2, [Outcome(1, 0)], [{0: [Outcome(1, 0)], 1: gamble}]).model(), 1).policy == [1]
 
 

@@ -149,6 +149,14 @@ def test_a_table_for_each_agent_to_start_from(algorithm):
     assert (q == before).all()
 
 
+@pytest.mark.parametrize("rows", [30, 300], ids=["dense", "listed"])
+def test_a_negligible_trace_is_dropped(rows):
+    steps = [{0: [Outcome(1, (row + 1) % rows, row == 29, row == 29)]} for row in range(rows)]
+    with uncompiled():
+        run = check(Mdp(1, [Outcome(1, 0)], steps), "sarsa_lambda", episodes=1, gamma=0.5, lam=0.25, seed=0)
+    assert np.flatnonzero(run.q).tolist() == list(range(9, 30))  # 8**-20 is the first power below 1e-18
+
+
 def test_a_log_longer_than_its_buffer():
     run = check(MACHINES["client"], "q_learning", CLIENT, episodes=1000, epsilon=1, seed=0, watch=0)
     assert len(run.log.row) > 2**14

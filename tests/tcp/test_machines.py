@@ -49,9 +49,9 @@ def test_return_and_length_of_the_random_client():
     assert evaluate(counting, gamma=1, horizon=100).start_value == pytest.approx(18.8209, abs=5e-5)
 
 
-@pytest.mark.parametrize(("name", "value"), [("simplified", 1006), ("full", 1006)])
-def test_the_best_episode_without_a_server(name, value):
-    assert solve(tcp.model(name), gamma=1).start_value == value
+@pytest.mark.parametrize("name", ["simplified", "full"])
+def test_the_best_episode_without_a_server(name):
+    assert solve(tcp.model(name), gamma=1).start_value == 1000 + 10 - 4
 
 
 def test_closed_is_a_trap_unless_the_timeout_leads_there():
