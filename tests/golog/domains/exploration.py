@@ -35,6 +35,16 @@ def graph(model):
     return found
 
 
+def fewest_steps(model):
+    """To the goal."""
+    transitions, level = graph(model), {tuple(model.state().tolist())}
+    for steps in range(len(transitions)):
+        if model.at_goal(list(level)).any():
+            return steps
+        level = {reached for state in level for each in transitions[state].values() for reached, _ in each}
+    return None
+
+
 def after(model, *action_names):
     """The state that these legal actions lead to, where nothing is left to chance."""
     state = model.state()

@@ -4,10 +4,9 @@ import random
 import pytest
 from scipy import stats
 
-import fastenv
 from fastenv.golog.domains import blocksworld
 from fastenv.golog.domains.blocks.towers import random_supports
-from tests.golog.domains.exploration import after, graph, legal_actions
+from tests.golog.domains.exploration import after, fewest_steps, graph, legal_actions
 
 
 def supports(model, state):
@@ -49,7 +48,7 @@ def test_every_arrangement_is_reachable(blocks, arrangements):
 
 @pytest.mark.parametrize("blocks", [2, 4, 5])
 def test_the_default_task_takes_the_tower_apart(blocks):
-    assert len(fastenv.golog.plan(blocksworld(blocks).plain()).actions) == 2 * blocks - 2
+    assert fewest_steps(blocksworld(blocks)) == 2 * blocks - 2
 
 
 def test_eight_blocks_have_72_actions():

@@ -11,7 +11,7 @@ import pytest
 import fastenv
 from fastenv.golog.domains import pacman
 from fastenv.golog.domains.maze.model import DEFAULT
-from tests.golog.domains.exploration import after, graph, legal_actions, outcomes
+from tests.golog.domains.exploration import after, fewest_steps, graph, legal_actions, outcomes
 
 STEPS = {"move(north)": -1j, "move(east)": 1, "move(south)": 1j, "move(west)": -1}
 ROOM = "#####\n#P o#\n#  .#\n#.G##\n#####"
@@ -107,8 +107,9 @@ def test_states_of_a_corridor_with_no_ghost():
     assert len(graph(pacman("########\n#P.....#\n########"))) == 1 + sum(k + 2 for k in range(1, 5)) + 1
 
 
-def test_a_maze_with_no_ghost_can_be_planned():
-    assert len(fastenv.golog.plan(pacman("#######\n#.P...#\n#######").plain()).actions) == 5
+def test_a_maze_with_no_ghost_is_deterministic():
+    model = pacman("#######\n#.P...#\n#######")
+    assert (model.outcomes.per_step, fewest_steps(model)) == (1, 5)
 
 
 def test_compiled_ghosts_draw_by_the_declared_probabilities():
