@@ -41,7 +41,7 @@ class Move(NamedTuple):
 class Chain:
     """One draw picks action and outcome together, from moves in the order of their effects.
 
-    The first draw picks the start as well, unless a binary search would then need another level.
+    The first draw picks the start as well, unless the chain is large or a binary search would need another level.
     """
 
     def __init__(self, mdp, policy):
@@ -51,7 +51,7 @@ class Chain:
             for row, choices in enumerate(mdp.steps)
         ]
         self.first = [Move(start.probability, None, None, start) for start in mdp.starts]
-        if not any(start.terminal for start in mdp.starts):
+        if sum(map(len, [self.first, *self.moves])) <= 2**14 and not any(start.terminal for start in mdp.starts):
             odds = [sum(start.probability for start in mdp.starts if start.row == row) for row in range(mdp.rows)]
             moves = [move for listed in self.moves for move in listed if odds[move.row]]
             joined = [move._replace(probability=move.probability * odds[move.row]) for move in moves]

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -68,6 +68,7 @@ def test_tcp_machines(name, form, episodes):
 
 
 @given(searched_mdps(rows=(1, 200), actions=(1, 70), limit=st.integers(1, 40)), FORMS, st.integers(1, 700), SEEDS)
+@example(random_mdp(0, 160, 48, outcomes=MOST_OUTCOMES, starts=1, masked=0), "uniform", 99, 0)  # too large to join
 def test_chains_too_large_for_registers(mdp, form, episodes, seed):
     check_chain(mdp, form, episodes, seed)
 
