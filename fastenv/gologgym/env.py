@@ -11,11 +11,18 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.golog.model import GologModel, observation_places, observation_shape
+from fastenv.golog.model import TIME_LIMIT, GologModel, observation_places, observation_shape
 from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
 from fastenv.golog.python.lower import from_python
 from fastenv.golog.python.state import GologAction, GologState
 from fastenv.gologgym.versions import VERSIONS, Slots
+
+
+class _CompiledForm:
+    """Like a property, but a subclass remains free to use the name for an attribute of its own."""
+
+    def __get__(self, env: "GologGymEnv | None", owner: type) -> Any:
+        return self if env is None else env._compile()
 
 
 class GologGymEnv(gymnasium.Env[Any, Any]):
@@ -25,6 +32,7 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
     """
 
     metadata = {"render_modes": ["human", "ansi"], "render_fps": 4}  # noqa: RUF012
+    model = _CompiledForm()  # compiled anew at each use, since the callbacks' globals may have changed
 
     def __init__(
         self,
@@ -42,10 +50,8 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
             raise ValueError(f"there is no render_mode {render_mode!r}: choose from human, ansi")
         self.render_mode, self.time_constraint = render_mode, time_limit(time_constraint)
         self.goal_function: Any = goal_function
-        self.reward_function, self.terminal_condition = (
-            reward_function or self.default_reward_function,
-            terminal_condition,
-        )
+        self.reward_function = self.default_reward_function if reward_function is None else reward_function
+        self.terminal_condition = terminal_condition
         self._version = VERSIONS[checks.whole_number("version", version, 0, len(VERSIONS) - 1)]
         self.initial_state = GologState() if initial_state is None else initial_state
         self.actions: list[GologAction] = []
@@ -58,14 +64,6 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
             self._describe(Callbacks.of(initial_state, goal_function, actions, reward_function, terminal_condition))
         self._start()
 
-    @functools.cached_property
-    def model(self) -> GologModel:
-        """The same domain compiled, for `fastenv.batch`, `rollout` and the learners."""
-        reward = None if self.reward_function == self.default_reward_function else self.reward_function
-        domain = self.initial_state, self.goal_function, self.actions, reward, self.terminal_condition
-        limit = {} if self.time_constraint is None else {"time_constraint": self.time_constraint}
-        return from_python(*domain, illegal_reward=self._version.illegal_reward, **limit)  # type: ignore[arg-type]
-
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._start()
@@ -74,15 +72,17 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         combinations, state = self.action_arg_combinations, self.state
         if self._slots is not None:
-            action = self._slots.flat(action, ())[0]
+            action = self._slots.number(action)
         elif type(action) not in (int, np.int64) or not 0 <= action < len(combinations):
-            action = checks.whole_number("action", action, 0, len(combinations) - 1)
-        number, arguments = combinations[action]
-        chosen, reward = self.actions[number], self._version.illegal_reward
-        if chosen.precondition(state, *arguments):
+            action = self._checked(action)
+        number, arguments = combinations[action] if action < len(combinations) else (None, ())
+        if number is not None and (chosen := self.actions[number]).precondition(state, *arguments):
             chosen.effect(state, *arguments)
             reward = self.reward_function(state)
             self._at_goal = bool(self.goal_function(state))
+        else:
+            reward = self._version.illegal_reward
+            self._at_goal = self._at_goal and bool(self.goal_function(state))  # the user may have changed the state
         self.time += 1
         terminated = self._at_goal or bool(self.terminal_condition and self.terminal_condition(state))
         truncated = self.time_constraint is not None and self.time >= self.time_constraint
@@ -110,7 +110,7 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
     def generate_valid_args(self, action_index: int) -> list[tuple[Any, ...]]:
         return self.actions[action_index].generate_valid_args(self.state)
 
-    def render(self, mode: str | None = None) -> str | None:  # type: ignore[override]
+    def render(self, mode: str | None = None) -> str | None:
         """Returns the text in the mode "ansi", and otherwise prints it."""
         text = "\n".join(f"{name} is {fluent.value}" for name, fluent in self.state.fluents.items())
         if (mode or self.render_mode) == "ansi":
@@ -126,6 +126,18 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
+    def _checked(self, action: Any) -> int:
+        if not self.action_arg_combinations:
+            raise RuntimeError("this environment has no domain: pass one to GologGymEnv.__init__, or override step")
+        scalar = action[()] if isinstance(action, np.ndarray) else action
+        return checks.whole_number("action", scalar, 0, len(self.action_arg_combinations) - 1)
+
+    def _compile(self) -> GologModel:
+        reward = None if self.reward_function == self.default_reward_function else self.reward_function
+        domain = self.initial_state, self.goal_function, self.actions, reward, self.terminal_condition
+        limit = self.time_constraint or TIME_LIMIT
+        return from_python(*domain, limit, illegal_reward=self._version.illegal_reward)
+
     def _describe(self, callbacks: Callbacks) -> None:
         self.actions, self.action_arg_combinations = list(callbacks.actions), callbacks.combinations
         self._slots = Slots(callbacks) if self._version.slots else None
@@ -138,7 +150,7 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
 
     def _start(self) -> None:
         self.state = copy.deepcopy(self.initial_state)
-        self.state.actions = self.actions
+        self.state.actions = list(self.actions)
         self.time, self.done, self._at_goal = 0, False, False
 
 

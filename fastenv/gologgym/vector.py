@@ -1,5 +1,6 @@
 """Many GologGym environments, on the compiled model."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -38,18 +39,30 @@ def make_vector(
     """Callbacks that cannot be compiled get a state object for each environment, so they may keep anything in it."""
     variant = VERSIONS[checks.whole_number("version", version, 0, len(VERSIONS) - 1)]
     callbacks = Callbacks.of(initial_state, goal_function, actions, reward_function, terminal_condition)
+    num_envs = checks.whole_number("num_envs", num_envs, 1)
     limits = time_limit(time_constraint), time_limit(None if max_episode_steps == -1 else max_episode_steps)
     limit = min(filter(None, limits), default=None)
     conventions = Conventions(variant.illegal_reward, limit, variant.row_per_fluent, as_gologgym=True)
-    model = compiled_model(f"Golog-v{version}", callbacks, conventions)
+    slots = Slots(callbacks) if variant.slots else None
+    compiled = _with_illegal_action(callbacks) if slots and slots.has_gaps else callbacks
+    model = compiled_model(f"Golog-v{version}", compiled, conventions)
     options: dict[str, Any] = {"autoreset_mode": autoreset_mode, "copy": copy}
     if model is None:
         domain = callbacks.initial_state, goal_function, callbacks.actions, reward_function, terminal_condition, limit
         make = functools.partial(_EnvWithMasks, *domain, version=version, render_mode=render_mode)
-        return SyncVectorEnv([make] * checks.whole_number("num_envs", num_envs, 1), **options)
-    if variant.slots:
-        return _VectorEnvWithSlots(model, num_envs, Slots(callbacks), render_mode=render_mode, **options)
+        return SyncVectorEnv([make] * num_envs, **options)
+    if slots is not None:
+        return _VectorEnvWithSlots(model, num_envs, slots, render_mode=render_mode, **options)
     return VectorEnv(model, num_envs, render_mode=render_mode, **options)
+
+
+def _with_illegal_action(callbacks: Callbacks) -> Callbacks:
+    """One more ground action, for `Slots.nowhere`."""
+    return dataclasses.replace(callbacks, actions=[*callbacks.actions, GologAction("nothing", _never, _never)])
+
+
+def _never(state: GologState) -> bool:
+    return False
 
 
 class _VectorEnvWithSlots(VectorEnv):
@@ -58,20 +71,26 @@ class _VectorEnvWithSlots(VectorEnv):
         self._slots = slots
         self.single_action_space, self.action_space = slots.space, batch_space(slots.space, self.num_envs)
 
+    def reset(self, **arguments: Any) -> Any:
+        observations, info = super().reset(**arguments)
+        return observations, self._trimmed(info)
+
     def step(self, actions: Any) -> Any:
-        return super().step(self._slots.flat(actions, (self.num_envs,)))
+        *results, info = super().step(self._slots.numbers(actions, (self.num_envs,)))
+        return *results, self._trimmed(info)
+
+    def _trimmed(self, info: dict[str, Any]) -> dict[str, Any]:
+        for each in (info, info.get("final_info", {})):
+            if "action_mask" in each:
+                each["action_mask"] = each["action_mask"][:, : self._slots.nowhere]
+        return info
 
 
 class _EnvWithMasks(GologGymEnv):
-    def reset(self, **arguments: Any) -> Any:  # type: ignore[override]
+    def reset(self, **arguments: Any) -> Any:
         return super().reset(**arguments)[0], {"action_mask": self.action_masks().view(np.int8)}
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, _ = super().step(action)
-        return (
-            observation,
-            reward,
-            terminated,
-            truncated,
-            {"action_mask": (self.action_masks() & (not terminated)).view(np.int8)},
-        )
+        mask = np.zeros(len(self.action_arg_combinations), np.int8) if terminated else self.action_masks().view(np.int8)
+        return observation, reward, terminated, truncated, {"action_mask": mask}

@@ -2,16 +2,18 @@
 
 import collections
 import contextlib
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
 from fastenv.golog.ir.domain import FIRST_LOOP, Fluent, Phase, Write
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
-from fastenv.golog.ir.values import Number
 
 # A condition, or a function that gives it. Most are never needed, as most paths neither fail nor write.
 Guard = Node | Callable[[], Node]
@@ -105,10 +107,7 @@ class Trace:
     def apply(self, function: Callable[..., Any], *operands: Any) -> Any:
         result, fails, error = values.apply(function, operands)
         if error is not None:
-            self.fault(
-                fails,
-                f"{type(error).__name__}, such as {error}" if fails is not TRUE else f"{type(error).__name__}: {error}",
-            )
+            self.fault(fails, f"{type(error).__name__}{':' if fails is TRUE else ', such as'} {error}")
         return result
 
     def as_number(self, value: Any) -> Node:
@@ -118,23 +117,25 @@ class Trace:
 
     def arithmetic(self, op: str, left: Any, right: Any) -> Any:
         """One of `ir.ARITHMETIC`, or `**`."""
+        function = _power if op == "**" else ir.ARITHMETIC[op]
         if op != "**" and values.table_size([left, right]) > values.SMALL_TABLE:
             first, second = values.as_number(left), values.as_number(right)
             if first is not None and second is not None:
-                if op in ("/", "//", "%"):
-                    self.fault(ir.compare("==", second, FALSE), "ZeroDivisionError: division by zero")
-                return values.number(ir.arithmetic(op, first, second))
-        return self.apply(_power if op == "**" else ir.ARITHMETIC[op], left, right)
+                types = {type(function(a(1), b(1))) for a in values.types_of(left) for b in values.types_of(right)}
+                by_zero = ir.compare("==", second, FALSE) if op in ("/", "//", "%") else FALSE
+                if by_zero is FALSE or types <= {int, float}:  # NumPy divides by zero without raising
+                    self.fault(by_zero, "ZeroDivisionError: division by zero")
+                    tabulate = functools.partial(_table_of, function, left, right)
+                    return values.number(ir.arithmetic(op, first, second), types, tabulate)
+        return self.apply(function, left, right)
 
     def compare(self, op: str, left: Any, right: Any) -> Any:
-        if values.table_size([left, right]) > max(values.table_size([left]), values.table_size([right]), 0) or (
-            isinstance(left, Number) or isinstance(right, Number)
-        ):
-            if op in ("==", "!=") and (same := values.equal(left, right)) is not None:
-                return values.boolean(same if op == "==" else ir.not_(same))
-            first, second = values.as_number(left), values.as_number(right)
-            if first is not None and second is not None:
-                return values.boolean(ir.compare(op, first, second))
+        sizes = values.table_size([left]), values.table_size([right])
+        if math.inf in sizes or values.table_size([left, right]) > max(sizes):
+            holds = _comparison(op, left, right)
+            if holds is not None:
+                numpy = any(values.types_of(each) <= {np.int64, np.float64} for each in (left, right))
+                return values.choice(holds, (np.False_, np.True_)) if numpy else values.boolean(holds)
         return self.apply(ir.COMPARISONS[op], left, right)
 
     def read(self, fluents: tuple[int, ...], position: Node, *, after_writes: bool) -> Any:
@@ -187,6 +188,18 @@ class Trace:
 
 def same_fluent(fluents: tuple[int, ...], position: Node, write: Write) -> Node:
     return ir.compare("==", ir.lookup(fluents, position), ir.lookup(write.fluents, write.position))
+
+
+def _comparison(op: str, left: Any, right: Any) -> Node | None:
+    """With no table over both operands, or None if it takes one."""
+    if op in ("==", "!=") and (same := values.equal(left, right)) is not None:
+        return same if op == "==" else ir.not_(same)
+    first, second = values.as_number(left), values.as_number(right)
+    return None if first is None or second is None else ir.compare(op, first, second)
+
+
+def _table_of(function: Callable[..., Any], *operands: Any) -> Any:
+    return values.apply(function, operands)[0]
 
 
 def _finite_number(value: Any) -> float:

@@ -5,10 +5,11 @@ it by running on each entry, so it means what it means in Python. A `Number` is 
 for where such a table would be too large. Anything else is a constant.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,29 @@ class Choice:
     def on_one_axis(self) -> "Choice":
         """The same value, with as few entries as there can be."""
         codes, values = self.coded
-        return self if len(values) == len(codes) else Choice((ir.lookup(codes, self.index),), values)
+        if len(values) == len(codes):
+            return self
+        axis = ir.lookup(codes, self.index)
+        return Choice((axis,), values[: axis.size])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Number:
     node: Node
+    types: frozenset[type] = frozenset([int])  # that it may have in Python
+    tabulate: Callable[[], Any] | None = None  # gives the same value as a table, for a function that needs one
+
+    @functools.cached_property
+    def as_choice(self) -> Choice:
+        low, high = self.node.low, self.node.high
+        whole = not self.node.real and self.types == {int}
+        if self.tabulate is not None and not (whole and high - low < SMALL_TABLE):
+            with contextlib.suppress(*[TooLarge] * whole):
+                return as_choice(self.tabulate()).on_one_axis()
+        if self.node.real:
+            raise TooLarge("a fraction computed from many fluents can only be used in arithmetic and comparisons")
+        within(high - low + 1, limits.TABLE, "possible values of one number")
+        return Choice((ir.subtract(self.node, ir.constant(low)),), range(low, high + 1))
 
 
 def is_symbolic(value: Any) -> bool:
@@ -65,9 +83,17 @@ def identity(value: Any) -> Any:
         return kind, *map(identity, value)
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         return kind, value.dtype, value.shape, value.tobytes()
+    if is_record(kind):
+        return kind, *(identity(getattr(value, field.name)) for field in dataclasses.fields(value))
     if kind is Choice:
         return value.axes, *map(identity, value.entries)
     return (kind, repr(value)) if kind in (float, range) else value.node if kind is Number else id(value)
+
+
+def is_record(kind: type) -> bool:
+    """A frozen dataclass that compares by its fields."""
+    options = getattr(kind, "__dataclass_params__", None)
+    return options is not None and options.frozen and options.eq
 
 
 def distinct(entries: Sequence[Any]) -> tuple[list[int], list[Any]]:
@@ -82,15 +108,18 @@ def choice(index: Node, entries: Sequence[Any]) -> Any:
         return entries[index.low]
     if len(entries) > SMALL_TABLE and (first := _first_of_run(entries)) is not None:
         return Number(ir.add(index, ir.constant(first)))
-    return Choice((index,), entries[: index.size])
+    return Choice((index,), [entries[index.low]] * index.low + list(entries[index.low : index.size]))
 
 
 def boolean(condition: Node) -> Any:
     return choice(condition, (False, True))
 
 
-def number(node: Node) -> Any:
-    return node.data if node.is_constant else Number(node)
+def number(node: Node, types: Iterable[type] = (), tabulate: Callable[[], Any] | None = None) -> Any:
+    kinds = frozenset(types or [float if node.real else int])
+    if not node.is_constant:
+        return Number(node, kinds, tabulate)
+    return next(iter(kinds))(node.data) if len(kinds) == 1 else node.data
 
 
 def truth(value: Any) -> Node:
@@ -104,14 +133,14 @@ def possible(value: Any) -> Sequence[Any]:
     return as_choice(value).coded[1] if is_symbolic(value) else [value]
 
 
+def types_of(value: Any) -> frozenset[type]:
+    return value.types if isinstance(value, Number) else frozenset(map(type, possible(value)))
+
+
 def as_choice(value: Any) -> Choice:
-    if not isinstance(value, Number):
-        return value if isinstance(value, Choice) else Choice((), [value])
-    if value.node.real:
-        raise TooLarge("a fraction computed from many fluents can only be used in arithmetic and comparisons")
-    low, high = value.node.low, value.node.high
-    within(high - low + 1, limits.TABLE, "possible values of one number")
-    return Choice((ir.subtract(value.node, ir.constant(low)),), range(low, high + 1))
+    if isinstance(value, Number):
+        return value.as_choice
+    return value if isinstance(value, Choice) else Choice((), [value])
 
 
 def as_number(value: Any) -> Node | None:
@@ -134,13 +163,18 @@ def table_size(operands: Sequence[Any]) -> float:
 
 def apply(function: Callable[..., Any], operands: Sequence[Any]) -> tuple[Any, Node, Exception | None]:
     """The result of a pure function, the condition under which it raises, and one of its exceptions."""
+    if not any(map(is_symbolic, operands)):
+        try:
+            return function(*operands), FALSE, None
+        except Exception as raised:
+            return None, TRUE, raised
     choices = [as_choice(operand) for operand in operands]
     if table_size(choices) > SMALL_TABLE:
         choices = min(choices, [each.on_one_axis() for each in choices], key=table_size)
     within(int(table_size(choices)), limits.TABLE, "combinations of the arguments of one operation")
     axes = tuple(sorted({axis for each in choices for axis in each.axes}, key=lambda axis: axis.digest))
     results, failed, error = [], [], None
-    for arguments in zip(*(_spread(each, axes) for each in choices), strict=True) if choices else [()]:
+    for arguments in zip(*(_spread(each, axes) for each in choices), strict=True):
         try:
             results.append(function(*arguments))
         except Exception as raised:
@@ -161,13 +195,19 @@ def merge(condition: Node, chosen: Any, otherwise: Any) -> Any:
     if condition.is_constant or chosen is otherwise:
         return chosen if condition is TRUE else otherwise
     both = chosen, otherwise
-    kinds = {kind for value in both for kind in _types(value)}
+    kinds = types_of(chosen) | types_of(otherwise)
     if kinds == {bool}:
         return boolean(ir.select(condition, truth(chosen), truth(otherwise)))
-    if kinds == {int} or table_size([chosen]) + table_size([otherwise]) > SMALL_TABLE:
+    tabulate = functools.partial(_merged_table, condition, chosen, otherwise)
+    if kinds == {int} or any(isinstance(each, Number) or len(possible(each)) > SMALL_TABLE for each in both):
         first, second = map(as_number, both)
         if first is not None and second is not None:
-            return number(ir.select(condition, first, second))
+            return number(ir.select(condition, first, second), kinds, tabulate)
+    return tabulate()
+
+
+def _merged_table(condition: Node, chosen: Any, otherwise: Any) -> Any:
+    both = chosen, otherwise
     codes, values = distinct([*possible(chosen), *possible(otherwise)])
     position = {identity(values[code]): code for code in codes}
     first, second = (as_choice(value).table(lambda entry: position[identity(entry)]) for value in both)
@@ -193,6 +233,11 @@ def position_in(value: Any, domain: Sequence[Any]) -> tuple[Node, Node]:
         offset = ir.subtract(value.node, ir.constant(first))
         inside = ir.and_(ir.compare(">=", offset, FALSE), ir.compare("<", offset, ir.constant(len(domain))))
         return ir.clamp(offset, len(domain)), inside
+    if isinstance(value, Number) and value.node.real and (entries := list(map(as_number, domain))) and all(entries):
+        position, hits = FALSE, [ir.compare("==", value.node, entry or FALSE) for entry in entries]
+        for index in reversed(range(len(hits))):
+            position = ir.select(hits[index], ir.constant(index), position)
+        return position, ir.any_of(hits)
     options = as_choice(value)
     find: Callable[[Any], int | None]
     if all(map(_is_plain, [*domain, *options.coded[1]])):
@@ -211,12 +256,6 @@ def _is_plain(entry: Any) -> bool:
     if isinstance(entry, tuple):
         return all(map(_is_plain, entry))
     return entry is None or (type(entry) in (str, *_NUMBER_TYPES) and entry == entry)
-
-
-def _types(value: Any) -> set[type]:
-    if isinstance(value, Number):
-        return {float if value.node.real else int}
-    return set(map(type, possible(value)))
 
 
 def _first_of_run(entries: Sequence[Any]) -> int | None:

@@ -71,10 +71,6 @@ class Callbacks:
         shared: dict[Any, tuple[Any, ...]] = {}
         fluents = []
         for name, fluent in self.initial_state.fluents.items():
-            if isinstance(fluent.domain, str):
-                raise GologError(
-                    f"the domain of {name} is a string", advice=f"Give the values: state.symbols[{fluent.domain!r}]."
-                )
             within(len(fluent.domain), limits.DOMAIN_VALUES, f"values in the domain of {name}")
             if id(fluent.domain) not in shared:
                 listed = tuple(fluent.domain)

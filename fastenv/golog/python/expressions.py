@@ -12,37 +12,44 @@ from fastenv.golog.errors import within
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
-from fastenv.golog.python.calls import FLUENTS, Calls
+from fastenv.golog.python import methods, reductions
+from fastenv.golog.python.calls import Calls
 from fastenv.golog.python.objects import (
-    UNBOUND,
+    MISSING,
     Closure,
+    Either,
     FluentHandle,
     Frame,
-    Opaque,
+    Item,
     Series,
     Stream,
     Unsupported,
     Visit,
+    certain,
+    kind_of,
     merge,
+    pair,
+    parts,
     plain,
     resolve,
 )
+from fastenv.golog.python.operators import binary, compare
+from fastenv.golog.python.scopes import names_in
 
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
-_COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-_OTHER_OPERATORS: dict[type, Any] = {
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.MatMult: operator.matmul,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
+SYMBOLS: dict[type, str] = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"},
+    **{ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.LShift: "<<", ast.RShift: ">>", ast.MatMult: "@"},
+    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
 }
+_UNARY: dict[type, Any] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
 _CONVERSIONS: dict[int, Any] = {-1: lambda value: value, ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _KINDS: dict[type, type] = {ast.Tuple: tuple, ast.List: list, ast.Set: set, ast.ListComp: list, ast.SetComp: set}
+
+
+class _Comprehension(Frame):
+    """Its variables hold the item being visited. Once the loop is over, which item that was may depend on the state."""
+
+    is_stale = False
 
 
 class Expressions(Calls):
@@ -60,17 +67,24 @@ class Expressions(Calls):
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return ir.not_(self.condition(node.operand, frame))
         if not isinstance(node, ast.BoolOp):
-            return self.collections.truth(self.value(node, frame))
-        sign = (lambda holds: holds) if isinstance(node.op, ast.And) else ir.not_
-        return sign(self.trace.every(lambda part=part: sign(self.condition(part, frame)) for part in node.values))  # type: ignore[misc]
+            return self.containers.truth(self.value(node, frame))
+        is_and = isinstance(node.op, ast.And)
+
+        def goes_on(part: ast.expr) -> Node:
+            return _signed(self.condition(part, frame), is_and)
+
+        return _signed(self.trace.every(functools.partial(goes_on, part) for part in node.values), is_and)
 
     def value(self, node: ast.expr, frame: Frame) -> Any:
         self.spend()
+        containers = self.containers
         match node:
             case ast.Constant():
                 return node.value
             case ast.Name():
                 return self._name(node, frame)
+            case ast.NamedExpr():
+                return self._named(node, frame)
             case ast.BoolOp():
                 return self._boolean(isinstance(node.op, ast.And), node.values, frame)
             case ast.UnaryOp(op=ast.Not()):
@@ -79,22 +93,19 @@ class Expressions(Calls):
                 chosen, otherwise = (functools.partial(self.value, part, frame) for part in (node.body, node.orelse))
                 return self.trace.branch(self.condition(node.test, frame), chosen, otherwise, merge)
             case ast.Compare():
-                return self._chain(
-                    self.value(node.left, frame), list(zip(node.ops, node.comparators, strict=True)), frame
-                )
+                return self._chain(self.value(node.left, frame), node.ops, node.comparators, frame)
             case ast.Tuple() | ast.List() | ast.Set():
-                return self.collections.new(_KINDS[type(node)], self._elements(node.elts, frame))
+                return containers.new(_KINDS[type(node)], self._elements(node.elts, frame))
+            case ast.Dict():
+                return self._dictionary(node, frame)
             case ast.GeneratorExp():
                 return self._comprehension(node.elt, node.generators, frame)
             case ast.ListComp() | ast.SetComp():
-                return self.collections.collect(
-                    _KINDS[type(node)], self._comprehension(node.elt, node.generators, frame)
-                )
+                stream = self._comprehension(node.elt, node.generators, frame)
+                return containers.new(_KINDS[type(node)], containers.items(stream, isinstance(node, ast.ListComp)))
             case ast.DictComp():
-                pairs = self._comprehension(
-                    ast.copy_location(ast.Tuple([node.key, node.value]), node), node.generators, frame
-                )
-                return self.call(dict, [pairs], {})
+                element = ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)
+                return containers.new(dict, containers.pairs(self._comprehension(element, node.generators, frame)))
             case ast.Lambda():
                 return self.closure(node, frame)
             case ast.Call():
@@ -103,60 +114,36 @@ class Expressions(Calls):
 
     def _operation(self, node: ast.expr, frame: Frame) -> Any:
         """Expressions that evaluate all their parts, and then do one thing."""
-        kinds = (
-            ast.Attribute,
-            ast.Subscript,
-            ast.Slice,
-            ast.BinOp,
-            ast.UnaryOp,
-            ast.JoinedStr,
-            ast.FormattedValue,
-            ast.Dict,
-        )
-        parts: list[Any] = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
-        if isinstance(node, ast.Slice):
-            parts = [part or ast.Constant(None) for part in (node.lower, node.upper, node.step)]
-        if not isinstance(node, kinds) or (isinstance(node, ast.Dict) and None in node.keys):
+
+        def operands(*nodes: ast.expr | None) -> list[Any]:
+            found = [part and self.value(part, frame) for part in nodes]
             self.at(node, frame)
-            raise Unsupported(f"`{ast.unparse(node)[:60]}` is a kind of expression that is not compiled")
-        operands = [self.value(part, frame) for part in parts]
-        self.at(node, frame)
+            return found
+
         match node:
             case ast.Attribute():
-                return self.attribute(operands[0], node.attr)
+                return self.attribute(operands(node.value)[0], node.attr)
             case ast.Subscript():
-                return self._item(*operands)
+                return self.containers.item(*operands(node.value, node.slice))
             case ast.BinOp():
-                return self.binary(node.op, *operands)
-            case ast.UnaryOp(op=ast.USub()) if isinstance(operands[0], values.Number):
-                return self.trace.arithmetic("*", -1, operands[0])
+                return binary(self.containers, SYMBOLS[type(node.op)], *operands(node.left, node.right))
             case ast.UnaryOp():
-                return self.trace.apply(_OTHER_OPERATORS[type(node.op)], plain(operands[0]))
+                operand = plain(*operands(node.operand))
+                if isinstance(node.op, ast.USub) and isinstance(operand, values.Number):
+                    return self.trace.arithmetic("*", -1, operand)
+                return self.trace.apply(_UNARY[type(node.op)], operand)
             case ast.Slice():
-                return self.trace.apply(slice, *map(plain, operands))
+                return self.trace.apply(slice, *map(plain, operands(node.lower, node.upper, node.step)))
             case ast.JoinedStr():
-                return self.trace.apply(lambda *pieces: "".join(pieces), *operands)
+                return self.trace.apply(lambda *pieces: "".join(pieces), *operands(*node.values))
             case ast.FormattedValue():
+                shown, spec = operands(node.value, node.format_spec)
                 convert = _CONVERSIONS[node.conversion]
-                shown = (
-                    self.attribute(operands[0], "value")
-                    if isinstance(operands[0], FluentHandle)
-                    else plain(operands[0])
-                )
-                return self.trace.apply(lambda value, *spec: format(convert(value), *spec), shown, *operands[1:])
-        half = len(operands) // 2
-        return self.trace.apply(
-            lambda *parts: dict(zip(parts[:half], parts[half:], strict=True)), *map(plain, operands)
-        )
-
-    def binary(self, op: ast.operator, left: Any, right: Any) -> Any:
-        kinds = {each.kind if isinstance(each, Series) else type(each) for each in (left, right)}
-        if isinstance(op, ast.Add) and kinds in ({list}, {tuple}):
-            first, second = (self.collections.collect(list, each).items for each in (left, right))
-            return self.collections.new(kinds.pop(), first + second)
-        if type(op) in _ARITHMETIC:
-            return self.trace.arithmetic(_ARITHMETIC[type(op)], plain(left), plain(right))
-        return self.trace.apply(_OTHER_OPERATORS[type(op)], plain(left), plain(right))
+                if isinstance(shown, FluentHandle) and spec is None:
+                    shown, convert = self.attribute(shown, "value"), str
+                return self.trace.apply(lambda value, how: format(convert(value), how or ""), plain(shown), spec)
+        self.at(node, frame)
+        raise Unsupported(f"`{ast.unparse(node)[:60]}` is a kind of expression that is not compiled")
 
     def closure(self, node: ast.FunctionDef | ast.Lambda, frame: Frame) -> Closure:
         frame.outlives_call = True
@@ -167,141 +154,137 @@ class Expressions(Calls):
 
     def store(self, target: ast.expr, value: Any, frame: Frame) -> None:
         self.at(target, frame)
-        if isinstance(target, ast.Name):
-            frame.locals[target.id] = value
-        elif isinstance(target, ast.Tuple | ast.List) and not any(
-            isinstance(each, ast.Starred) for each in target.elts
-        ):
-            for part, item in zip(target.elts, self._unpacked(value, len(target.elts)), strict=True):
-                self.store(part, item, frame)
-        elif (
-            isinstance(target, ast.Attribute)
-            and target.attr == "value"
-            and isinstance(owner := self.value(target.value, frame), FluentHandle)
-        ):
-            self.assign(owner, value, ignoring_strays=False)
-        else:
-            raise Unsupported(f"it assigns to `{ast.unparse(target)[:60]}`, which is neither a variable nor a fluent")
+        match target:
+            case ast.Name() if target.id in frame.own_names:
+                frame.locals[target.id] = value
+            case ast.Tuple() | ast.List():
+                for part, item in zip(target.elts, self._unpacked(target.elts, value), strict=True):
+                    self.store(part.value if isinstance(part, ast.Starred) else part, item, frame)
+            case ast.Attribute():
+                self.set_attribute(target, self.value(target.value, frame), value)
+            case ast.Subscript():
+                self.set_item(self.value(target.value, frame), self.value(target.slice, frame), value)
+            case _:
+                raise Unsupported(f"it assigns to `{ast.unparse(target)[:60]}`, which is not its own variable")
 
-    def _unpacked(self, value: Any, count: int) -> list[Any]:
-        items = self.collections.collect(list, value).items
-        surplus = ir.compare("!=", functools.reduce(ir.add, (there for there, _ in items), FALSE), ir.constant(count))
-        self.trace.fault(surplus, f"ValueError: there are not {count} values to unpack")
-        if len(items) == count:
-            return [item for _, item in items]
-        return [self._item(Series(list, items), index) for index in range(count)]
+    def set_attribute(self, target: ast.Attribute, owner: Any, value: Any) -> None:
+        def assign(fluent: Any) -> None:
+            if target.attr != "value" or not isinstance(fluent, FluentHandle):
+                raise Unsupported(f"it assigns to `{ast.unparse(target)[:60]}`, which is not a fluent's value")
+            self.assign(fluent, value, ignoring_strays=False)
+
+        self.containers.cases(owner, assign)
+
+    def set_item(self, owner: Any, index: Any, value: Any) -> None:
+        self.containers.cases(owner, lambda option: methods.set_item(self.containers, option, index, value))
+
+    def _unpacked(self, targets: Sequence[ast.expr], value: Any) -> list[Any]:
+        stars = [index for index, target in enumerate(targets) if isinstance(target, ast.Starred)]
+        if not stars:
+            return self.containers.unpacked(value, len(targets))
+        listed, after = Series(list, self.containers.items(value)), stars[0] + 1 - len(targets)
+        short = self.trace.compare("<", self.containers.length(listed), len(targets) - 1)
+        self.trace.fault(values.truth(short), "ValueError: there are too few values to unpack")
+        indices = *range(stars[0]), slice(stars[0], after or None), *range(after, 0)
+        return [self.containers.item(listed, index) for index in indices]
 
     def _name(self, node: ast.Name, frame: Frame) -> Any:
-        name, owner, function = node.id, frame, frame.function
-        while name not in owner.own_names and owner.parent is not None:
-            owner = owner.parent
-        if name in owner.own_names:
-            value, unbound = resolve(owner.locals.get(name, UNBOUND))
-        elif name in function.__code__.co_freevars and function.__closure__:
-            return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
+        name, function = node.id, frame.function
+        if (owner := frame.owner_of(name)) is not None:
+            if isinstance(owner, _Comprehension) and owner.is_stale:
+                raise Unsupported(f"{name} is read after its comprehension has ended")
+            value, unbound = resolve(owner.locals.get(name, MISSING))
         else:
-            value = function.__globals__.get(name, vars(builtins).get(name, UNBOUND))
-            unbound = ir.constant(value is UNBOUND)
+            self.at(node, frame)
+            if name in function.__code__.co_freevars and function.__closure__:
+                value = function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
+            elif name.startswith("__") and not name.endswith("__"):
+                raise Unsupported(f"{name} is a private name")
+            else:
+                value = function.__globals__.get(name, vars(builtins).get(name, MISSING))
+            value, unbound = (value, TRUE) if value is MISSING else (self.admit(value), FALSE)
         if unbound is not FALSE:
             self.at(node, frame)
             self.trace.fault(unbound, f"NameError: {name} has no value")
         return value
 
-    def _boolean(self, is_and: bool, parts: Sequence[ast.expr], frame: Frame) -> Any:
-        first = self.value(parts[0], frame)
-        if len(parts) == 1:
+    def _named(self, node: ast.NamedExpr, frame: Frame) -> Any:
+        name, value, owner = node.target.id, self.value(node.value, frame), frame
+        while isinstance(owner, _Comprehension) and owner.parent:
+            owner = owner.parent
+        if self.trace.loops or name not in owner.own_names:
+            raise Unsupported(f"it assigns to `{name}`, which is not its own variable")
+        # Only statements fork the locals, so the path has to say whether this assignment happened.
+        owner.locals[name] = Either(self.trace.reached(), value, owner.locals.get(name, MISSING))
+        return value
+
+    def _boolean(self, is_and: bool, operands: Sequence[ast.expr], frame: Frame) -> Any:
+        first = self.value(operands[0], frame)
+        if len(operands) == 1:
             return first
-        holds = self.collections.truth(first)
-        if isinstance(first, values.Choice) and {type(each) for each in values.possible(first)} == {bool}:
-            first = not is_and
-        rest = functools.partial(self._boolean, is_and, parts[1:], frame)
-        return self.trace.branch(holds if is_and else ir.not_(holds), rest, lambda: first, merge)
+        goes_on = _signed(self.containers.truth(first), is_and)
+        kept = not is_and if kind_of(first) is bool else first
+        rest = functools.partial(self._boolean, is_and, operands[1:], frame)
+        return self.trace.branch(goes_on, rest, lambda: kept, merge)
 
-    def _chain(self, left: Any, links: list[tuple[ast.cmpop, ast.expr]], frame: Frame) -> Any:
-        op, node = links[0]
-        right = self.value(node, frame)
-        self.at(node, frame)
+    def _chain(self, left: Any, ops: Sequence[ast.cmpop], nodes: Sequence[ast.expr], frame: Frame) -> Any:
+        op, right, containers = ops[0], self.value(nodes[0], frame), self.containers
+        self.at(nodes[0], frame)
         if isinstance(op, ast.In | ast.NotIn):
-            result = _signed(self.collections.contains(right, left), isinstance(op, ast.In))
+            if isinstance(right, Stream):
+                inside = reductions.any_(containers, right, functools.partial(containers.equal, left))
+            else:
+                inside = containers.contains(right, left)
+            result = values.boolean(_signed(inside, isinstance(op, ast.In)))
         elif isinstance(op, ast.Is | ast.IsNot):
-            result = _signed(self._is(left, right), isinstance(op, ast.Is))
-        elif (
-            isinstance(op, ast.Eq | ast.NotEq)
-            and any(isinstance(each, Series) for each in (left, right))
-            and not _has_arrays(left, right)
-        ):
-            result = _signed(self.collections.equal(left, right), isinstance(op, ast.Eq))
+            result = values.boolean(_signed(containers.is_same(left, right), isinstance(op, ast.Is)))
         else:
-            result = self.trace.compare(_COMPARISONS[type(op)], plain(left), plain(right))
-        if len(links) == 1:
+            result = compare(containers, SYMBOLS[type(op)], left, right)
+        if len(ops) == 1:
             return result
-        return self.trace.branch(
-            self.collections.truth(result), lambda: self._chain(right, links[1:], frame), lambda: False, merge
-        )
+        rest = functools.partial(self._chain, right, ops[1:], nodes[1:], frame)
+        return self.trace.branch(containers.truth(result), rest, lambda: kind_of(result) is not bool and result, merge)
 
-    def _is(self, left: Any, right: Any) -> Node:
-        if any(isinstance(each, Opaque | values.Number) for each in (left, right)):
-            if not any(each is None or isinstance(each, bool) for each in (left, right)):
-                raise Unsupported("`is` compares objects that exist only at run time")
-            return FALSE
-        return values.truth(self.trace.apply(operator.is_, left, right))
-
-    def _item(self, owner: Any, index: Any) -> Any:
-        if owner is FLUENTS:
-            return self.fluent(index)
-        index = plain(index)
-        if (
-            not isinstance(owner, Series)
-            or owner.kind is set
-            or not (owner.is_definite or (type(index) is int and index >= 0))
-        ):
-            return self.trace.apply(operator.getitem, plain(owner), index)
-        if owner.is_definite:
-            position = self.trace.apply(operator.getitem, range(len(owner.items)), index)
-            if isinstance(position, range):
-                return self.collections.new(owner.kind, [owner.items[each] for each in position])
-            if any(isinstance(each, range) for each in values.possible(position)):
-                return self.trace.apply(operator.getitem, plain(owner), index)
-            options = [
-                (values.truth(self.trace.compare("==", position, each)), owner.items[each][1])
-                for each in values.possible(position)
-            ]
-        else:
-            options, before = [], FALSE
-            for there, item in owner.items:
-                options.append((ir.and_(there, ir.compare("==", before, ir.constant(index))), item))
-                before = ir.add(before, there)
-            self.trace.fault(ir.compare("<=", before, ir.constant(index)), "IndexError: list index out of range")
-        return functools.reduce(lambda rest, option: merge(*option, rest), reversed(options[:-1]), options[-1][1])
-
-    def _elements(self, nodes: Sequence[ast.expr], frame: Frame) -> list[tuple[Node, Any]]:
-        items: list[tuple[Node, Any]] = []
+    def _elements(self, nodes: Sequence[ast.expr], frame: Frame) -> list[Item]:
+        items: list[Item] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
-                items += self.collections.collect(list, self.value(node.value, frame)).items
+                items += self.containers.items(self.value(node.value, frame))
             else:
                 items.append((TRUE, self.value(node, frame)))
         return items
 
+    def _dictionary(self, node: ast.Dict, frame: Frame) -> Series:
+        items: list[Item] = []
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                items += self.containers.pairs(self.value(value, frame))
+            else:
+                items += certain([pair(self.value(key, frame), self.value(value, frame))])
+        return self.containers.new(dict, items)
+
     def _call(self, node: ast.Call, frame: Frame) -> Any:
         function, arguments = self.value(node.func, frame), self._elements(node.args, frame)
-        keywords: dict[str, Any] = {}
+        keywords: list[Item] = []
         for keyword in node.keywords:
             given = self.value(keyword.value, frame)
-            if keyword.arg is None and not isinstance(given, dict):
-                raise Unsupported("the keyword arguments depend on the state")
-            keywords |= {keyword.arg: given} if keyword.arg else given
+            keywords += certain([pair(keyword.arg, given)]) if keyword.arg else self.containers.pairs(given)
         self.at(node, frame)
-        if any(there is not TRUE for there, _ in arguments):
-            raise Unsupported("the number of arguments depends on the state")
-        return self.call(function, [argument for _, argument in arguments], keywords)
+        named = dict(parts(item) for _, item in keywords)
+        if any(present is not TRUE for present, _ in arguments + keywords) or set(map(type, named)) - {str}:
+            raise Unsupported("which arguments are given depends on the state")
+        if len(named) < len(keywords):
+            self.trace.fault(TRUE, "TypeError: a keyword argument is given twice")
+        return self.call(function, [argument for _, argument in arguments], named)
 
     def _comprehension(self, element: ast.expr, clauses: list[ast.comprehension], frame: Frame) -> Stream:
         frame.outlives_call = True
-        names = {name.id for clause in clauses for name in ast.walk(clause.target) if isinstance(name, ast.Name)}
-        inner, source = Frame(frame.function, frozenset(names), frame), self.value(clauses[0].iter, frame)
+        inner = _Comprehension(frame.function, frozenset(names_in(clause.target for clause in clauses)), frame)
+        source, loops, was_certain = self.value(clauses[0].iter, frame), self.trace.loops, True
 
-        def member(number: int, visit: Visit, outer: Node, present: Node, item: Any) -> bool:
+        def member(number: int, visit: Visit, ordered: bool, outer: Node, present: Node, item: Any) -> bool:
+            nonlocal was_certain
+            was_certain &= ir.and_(outer, present) is TRUE
             self.store(clauses[number].target, item, inner)
             kept = self.trace.every(functools.partial(self.condition, test, inner) for test in clauses[number].ifs)
             there = ir.and_(outer, present, kept)
@@ -310,25 +293,20 @@ class Expressions(Calls):
                 if number == len(clauses) - 1:
                     return visit(there, self.value(element, inner))
                 following = self.value(clauses[number + 1].iter, inner)
-                return self.collections.each(following, functools.partial(member, number + 1, visit, there))
+                deeper = functools.partial(member, number + 1, visit, ordered, there)
+                return self.containers.each(following, deeper, ordered)
 
             return any(self.trace.under(kept, go_on)) and there is TRUE
 
-        def each(visit: Visit) -> bool:
-            return self.collections.each(source, functools.partial(member, 0, visit, TRUE))
+        def each(visit: Visit, ordered: bool) -> bool:
+            if loops != self.trace.loops:
+                raise Unsupported("an iterator is used twice")
+            stopped = self.containers.each(source, functools.partial(member, 0, visit, ordered, TRUE), ordered)
+            inner.is_stale = not was_certain
+            return stopped
 
-        return Stream(each, source, lambda item, visit: member(0, visit, TRUE, TRUE, item))
+        return Stream(each, source, lambda item, visit: member(0, visit, False, TRUE, TRUE, item))
 
 
-def _signed(holds: Node, positive: bool) -> Any:
-    return values.boolean(holds if positive else ir.not_(holds))
-
-
-def _has_arrays(*operands: Any) -> bool:
-    known = (
-        each
-        for operand in operands
-        if not isinstance(operand, Opaque | values.Number)
-        for each in values.possible(operand)
-    )
-    return any(hasattr(each, "__array_ufunc__") for each in known)
+def _signed(holds: Node, positive: bool) -> Node:
+    return holds if positive else ir.not_(holds)

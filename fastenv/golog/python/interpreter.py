@@ -4,34 +4,41 @@ import ast
 import dataclasses
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
-from fastenv.golog.ir.trace import Unreachable
-from fastenv.golog.python.expressions import Expressions
+from fastenv.golog.ir.trace import Trace, Unreachable
+from fastenv.golog.python import methods, scopes
+from fastenv.golog.python.expressions import SYMBOLS, Expressions
 from fastenv.golog.python.objects import (
     Closure,
     Frame,
     Opaque,
     Series,
+    Stream,
     Unsupported,
-    assigned_names,
-    merge,
+    Visit,
+    certain,
+    first_of,
+    kind_of,
     merge_locals,
-    plain,
 )
+from fastenv.golog.python.operators import binary, compare
+from fastenv.golog.python.repetition import Round, must_repeat, round_of, variables_of
+from fastenv.golog.python.state import GologState
 
 Locals = dict[str, Any]
-_MOST_CALLS = 48  # within calls
-_MOST_UNCERTAIN_ROUNDS = 64  # of a `while` whose end depends on the state
+_MOST_CALLS = 100  # within calls
+_MOST_UNCERTAIN_ROUNDS = 128  # of a `while` whose end depends on the state
 
 
 @dataclasses.dataclass
 class _Exits:
-    """The `return`s of a call, the `break`s of a loop or the `continue`s of one round. The first that holds is taken."""
+    """The `return`s of a call, `break`s of a loop or `continue`s of one round. The first that holds is taken."""
 
     depth: int  # of the path, just inside
     taken: list[tuple[Node, Locals, Any]] = dataclasses.field(default_factory=list)
@@ -41,41 +48,77 @@ class _Exits:
 
     def join(self, frame: Frame, falls_through: bool) -> bool:
         """Merge the locals of every way out. Returns whether there is any."""
-        ways = [*self.taken, *[(TRUE, frame.locals, None)] * falls_through]
+        ways = [(holds, held) for holds, held, _ in self.taken] + [(TRUE, frame.locals)] * falls_through
         if ways:
-            frame.locals = functools.reduce(
-                lambda rest, way: merge_locals(way[0], way[1], rest), ways[-2::-1], ways[-1][1]
-            )
+            frame.locals = first_of(ways, merge_locals)
         return bool(ways)
 
 
-Targets = dict[type, _Exits]  # where `return`, `break` and `continue` lead
+Targets = dict[type, Any]  # the exits of `return`, `break` and `continue`, and the visit of `yield`
 
 
 class Interpreter(Expressions):
-    _calls = 0
+    def __init__(self, trace: Trace, initial_state: GologState, may_write: bool) -> None:
+        super().__init__(trace, initial_state, may_write)
+        self._running: list[tuple[Closure, Round, int]] = []  # calls, each with the number of writes before it
 
     def run(self, closure: Closure, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        if self._calls >= _MOST_CALLS:
+        node, given = closure.definition, self._bound(closure, arguments, keywords)
+        frame = Frame(closure.function, scopes.own_names(node), closure.parent, dict(given))
+        if scopes.is_generator(node):
+            return Stream(lambda visit, _: self._generate(closure, given, frame, visit))
+        if isinstance(node, ast.Lambda):
+            return self._inside(closure, given, lambda: self.value(node.body, frame))
+        return self._inside(closure, given, lambda: self._returned(node.body, frame, {}))
+
+    def _inside(self, closure: Closure, given: Locals, evaluate: Callable[[], Any]) -> Any:
+        if len(self._running) >= _MOST_CALLS:
             raise Unsupported(f"calls nest deeper than {_MOST_CALLS}, or how deep depends on the state")
-        node, caller = closure.definition, self.where
-        frame = Frame(closure.function, _own_names(node), closure.parent, self._bound(closure, arguments, keywords))
-        self._calls += 1
+        caller, is_recursive = self.where, any(each is closure for each, _, _ in self._running)
+        this = round_of(given | {"": closure}) if is_recursive else {}
+        self._running.append((closure, this, len(self.trace.writes)))
         try:
-            result = self.value(node.body, frame) if isinstance(node, ast.Lambda) else self._returned(node.body, frame)
+            if is_recursive:
+                self._stop_endless_recursion(closure)
+            result = evaluate()
         finally:
-            self._calls -= 1
+            self._running.pop()
         self.where = caller or self.where
         return result
 
-    def _returned(self, body: Sequence[ast.stmt], frame: Frame) -> Any:
-        returns, falls_through = self._with_exits(lambda exits: self._block(body, frame, {ast.Return: exits}))
-        results = [(holds, value) for holds, _, value in returns.taken] + [(TRUE, None)] * falls_through
-        if not results:
+    def _stop_endless_recursion(self, closure: Closure) -> None:
+        if self.trace.reached() is FALSE:
             raise Unreachable
+        rounds, writes = zip(*(call[1:] for call in self._running if call[0] is closure and call[1]), strict=True)
+        if not scopes.is_generator(closure.definition) and must_repeat(rounds, self.trace, writes[0], None):
+            self.trace.fault(TRUE, "RecursionError: this recursion never ends")
+
+    def _returned(self, body: Sequence[ast.stmt], frame: Frame, targets: Targets) -> Any:
+        returns, ends = self._with_exits(lambda exits: self._block(body, frame, targets | {ast.Return: exits}))
         if frame.outlives_call:
-            returns.join(frame, falls_through)
-        return functools.reduce(lambda rest, result: merge(*result, rest), results[-2::-1], results[-1][1])
+            returns.join(frame, ends)
+        return first_of([(holds, value) for holds, _, value in returns.taken] + [(TRUE, None)] * ends)
+
+    def _generate(self, closure: Closure, given: Locals, frame: Frame, visit: Visit) -> bool:
+        """Run a generator function, with the consumer's work in place of each `yield`."""
+        if not isinstance(closure.definition, ast.FunctionDef):
+            raise Unsupported("a lambda yields")
+        body, depth, stopped = closure.definition.body, len(self.trace.path), False
+
+        def give(item: Any) -> bool:
+            nonlocal stopped
+            present, running, self._running = self.trace.reached(depth), self._running, outside
+            try:
+                stopped = any(self.trace.under(TRUE, lambda: visit(present, item))) and present is TRUE
+            finally:
+                self._running = running
+            return stopped
+
+        outside = list(self._running)
+        self.trace.under(
+            TRUE, lambda: self._inside(closure, given, lambda: self._returned(body, frame, {ast.Yield: give}))
+        )
+        return stopped
 
     def _bound(self, closure: Closure, arguments: list[Any], keywords: dict[str, Any]) -> Locals:
         spec, kind = closure.definition.args, inspect.Parameter
@@ -101,7 +144,7 @@ class Interpreter(Expressions):
         bound.apply_defaults()
         given = dict(bound.arguments)
         if spec.vararg:
-            given[spec.vararg.arg] = self.collections.new(tuple, [(TRUE, each) for each in given[spec.vararg.arg]])
+            given[spec.vararg.arg] = self.containers.new(tuple, certain(given[spec.vararg.arg]))
         if spec.kwarg:
             given[spec.kwarg.arg] = self.call(dict, [], given[spec.kwarg.arg])
         return given
@@ -121,7 +164,7 @@ class Interpreter(Expressions):
             case ast.Return() | ast.Break() | ast.Continue():
                 value = self.value(node.value, frame) if isinstance(node, ast.Return) and node.value else None
                 exits = targets[type(node)]
-                exits.taken.append((self.trace.reached(exits.depth), frame.locals, value))
+                exits.taken.append((self.trace.reached(exits.depth), dict(frame.locals), value))
                 return False
             case ast.If():
                 bodies = (functools.partial(self._block, body, frame, targets) for body in (node.body, node.orelse))
@@ -135,14 +178,26 @@ class Interpreter(Expressions):
                     self.store(target, value, frame)
             case ast.AugAssign():
                 self._update(node, frame)
+            case ast.Expr(value=ast.Yield(value=item)):
+                return not targets[ast.Yield](item and self.value(item, frame))
+            case ast.Expr(value=ast.YieldFrom(value=items)):
+                return not self.containers.each(self.value(items, frame), lambda _, item: targets[ast.Yield](item))
+            case ast.Match():
+                return self._match(self.value(node.subject, frame), node.cases, frame, targets)
+            case ast.Delete(targets=[ast.Subscript() as target]):
+                owner, index = self.value(target.value, frame), self.value(target.slice, frame)
+                self.containers.cases(owner, lambda option: methods.delete_item(self.containers, option, index))
+            case ast.Import() | ast.ImportFrom(level=0):
+                self._import(node, frame)
+            case ast.Global() if frame.parent is None:
+                pass
             case ast.Expr():
                 self.value(node.value, frame)
             case ast.FunctionDef(decorator_list=[]):
                 frame.locals[node.name] = self.closure(node, frame)
             case ast.Assert():
-                self.trace.fault(
-                    ir.not_(self.condition(node.test, frame)), f"AssertionError: {ast.unparse(node.test)[:80]}"
-                )
+                fails = ir.not_(self.condition(node.test, frame)) if __debug__ else FALSE
+                self.trace.fault(fails, f"AssertionError: {ast.unparse(node.test)[:80]}")
             case ast.Raise():
                 self.trace.fault(TRUE, ast.unparse(node)[:120])
             case ast.Pass() | ast.AnnAssign():
@@ -151,18 +206,78 @@ class Interpreter(Expressions):
                 raise Unsupported(f"`{ast.unparse(node).split()[0].rstrip(':')}` statements are not compiled")
         return True
 
+    def _import(self, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
+        for alias in node.names:
+            module = getattr(node, "module", alias.name)
+            if module not in sys.modules:
+                raise Unsupported(f"it imports {module} for the first time")
+            if isinstance(node, ast.ImportFrom):
+                frame.locals[alias.asname or alias.name] = self.admit(getattr(sys.modules[module], alias.name))
+            else:
+                top = module.partition(".")[0]
+                frame.locals[alias.asname or top] = sys.modules[module if alias.asname else top]
+
     def _update(self, node: ast.AugAssign, frame: Frame) -> None:
-        old, operand = self.value(node.target, frame), self.value(node.value, frame)
-        self.at(node, frame)
-        if isinstance(old, Series) and old.kind is list and isinstance(node.op, ast.Add):
-            self.collections.add(old, self.collections.collect(list, operand).items)
-            return
-        examples = [] if isinstance(old, Opaque | values.Number) else values.possible(plain(old))
-        if getattr(old, "kind", tuple) is not tuple or any(
-            hasattr(each, "__setitem__") or isinstance(each, set) for each in examples
-        ):
-            raise Unsupported("it changes a collection in place")
-        self.store(node.target, self.binary(node.op, old, operand), frame)
+        target, op = node.target, SYMBOLS[type(node.op)]
+
+        def updated(old: Any) -> Any:
+            operand = self.value(node.value, frame)
+            self.at(node, frame)
+            return self.containers.cases(old, lambda option: self._in_place(op, option, operand))
+
+        if isinstance(target, ast.Name):
+            self.store(target, updated(self.value(target, frame)), frame)
+        elif isinstance(target, ast.Attribute):
+            owner = self.value(target.value, frame)
+            self.set_attribute(target, owner, updated(self.attribute(owner, target.attr)))
+        else:
+            owner, index = self.value(target.value, frame), self.value(target.slice, frame)
+            self.set_item(owner, index, updated(self.containers.item(owner, index)))
+
+    def _in_place(self, op: str, old: Any, operand: Any) -> Any:
+        fits = kind_of(old) is not set or kind_of(operand) in (set, frozenset)
+        if isinstance(old, Series) and (old.kind, op) in methods.IN_PLACE and fits:
+            methods.call_method(self.containers, old, methods.IN_PLACE[old.kind, op], [operand])
+            return old
+        kinds = {kind_of(old)} if isinstance(old, Opaque) else values.types_of(old)
+        if any(hasattr(kind, name) for kind in kinds for name in ("__setitem__", "__ior__", "__iadd__", "__isub__")):
+            raise Unsupported("it changes a collection or an array in place")
+        return binary(self.containers, op, old, operand)
+
+    def _match(self, subject: Any, cases: Sequence[ast.match_case], frame: Frame, targets: Targets) -> bool:
+        if not cases:
+            return True
+        case = cases[0]
+        holds = self.trace.every(
+            [
+                lambda: self._fits(subject, case.pattern, frame),
+                lambda: self.condition(case.guard, frame) if case.guard else TRUE,
+            ]
+        )
+        body = functools.partial(self._block, case.body, frame, targets)
+        return self._fork(holds, frame, body, lambda: self._match(subject, cases[1:], frame, targets))
+
+    def _fits(self, subject: Any, pattern: ast.pattern, frame: Frame) -> Node:
+        match pattern:
+            case ast.MatchValue():
+                return self.containers.truth(compare(self.containers, "==", subject, self.value(pattern.value, frame)))
+            case ast.MatchSingleton():
+                return self.containers.is_same(subject, pattern.value)
+            case ast.MatchOr():
+                return ir.any_of(self._fits(subject, each, frame) for each in pattern.patterns)
+            case ast.MatchAs(pattern=None, name=None):
+                return TRUE
+            case ast.MatchSequence() if kind_of(subject) in (list, tuple):
+                count = len(pattern.patterns)
+                if not any(isinstance(each, ast.MatchStar) for each in pattern.patterns):
+
+                    def parts_fit() -> Node:
+                        both = zip(self.containers.unpacked(subject, count), pattern.patterns, strict=True)
+                        return ir.all_of(self._fits(part, each, frame) for part, each in both)
+
+                    length = self.containers.length(subject)
+                    return self.trace.every([lambda: self.containers.equal(length, count), parts_fit])
+        raise Unsupported(f"the pattern `{ast.unparse(pattern)[:60]}` is not compiled")
 
     def _fork(self, condition: Node, frame: Frame, chosen: Callable[[], bool], otherwise: Callable[[], bool]) -> bool:
         before, ends = frame.locals, []
@@ -176,15 +291,15 @@ class Interpreter(Expressions):
     def _loop(self, node: ast.For | ast.While, frame: Frame, targets: Targets, breaks: _Exits) -> bool:
         """Returns whether the loop, with its `else`, can end other than by `break`."""
 
+        def body(continues: _Exits) -> bool:
+            return self._block(node.body, frame, targets | {ast.Break: breaks, ast.Continue: continues})
+
         def round_() -> bool:
-            inner = lambda continues: self._block(
-                node.body, frame, targets | {ast.Break: breaks, ast.Continue: continues}
-            )
-            continues, falls_through = self._with_exits(inner)
+            continues, falls_through = self._with_exits(body)
             return continues.join(frame, falls_through)
 
         if isinstance(node, ast.For):
-            completes = not self.collections.each(
+            completes = not self.containers.each(
                 self.value(node.iter, frame), functools.partial(self._item_round, node, frame, round_)
             )
         else:
@@ -204,18 +319,20 @@ class Interpreter(Expressions):
         return not goes_on and present is TRUE
 
     def _rounds(self, node: ast.While, frame: Frame, round_: Callable[[], bool], ends: _Exits) -> bool:
-        while len(ends.taken) <= _MOST_UNCERTAIN_ROUNDS:
+        rounds: list[Round] = []
+        steering, writes, uncertain = scopes.steering_names(node), len(self.trace.writes), 0
+        # A loop in a generator function may be left by its consumer, so it can repeat itself and still end.
+        may_be_endless = not any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
+        while uncertain <= _MOST_UNCERTAIN_ROUNDS:
+            rounds = [*rounds[:uncertain], round_of(variables_of(frame, node))]
+            if may_be_endless and must_repeat(rounds, self.trace, writes, steering):
+                self.at(node, frame)
+                self.trace.fault(TRUE, "this loop never ends")
             holds = self.condition(node.test, frame)
             if holds is not TRUE:
                 ends.taken.append((ir.not_(holds), dict(frame.locals), None))
-            if holds is FALSE or ends.none_taken() is FALSE or not round_():
+            uncertain += holds is not TRUE or isinstance(node.test, ast.Constant)
+            if holds is FALSE or self.trace.reached() is FALSE or not round_():
                 return False
         self.at(node, frame)
         raise Unsupported("how often this loop runs depends on the state, with no bound that can be seen")
-
-
-@functools.lru_cache(maxsize=1024)
-def _own_names(node: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
-    if any(isinstance(part, ast.Yield | ast.YieldFrom) for part in ast.walk(node)):
-        raise Unsupported(f"{getattr(node, 'name', 'a lambda')} is a generator function")
-    return assigned_names(node)

@@ -1,8 +1,11 @@
 """From callbacks to a model: compiled if they can be, and else run as they are."""
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from fastenv.backend.models import PlainPythonWarning
 from fastenv.golog.errors import TooLarge, deep_recursion
@@ -12,9 +15,8 @@ from fastenv.golog.ir.expressions import FALSE, TRUE, Node
 from fastenv.golog.ir.trace import Trace
 from fastenv.golog.model import ILLEGAL_REWARD, TIME_LIMIT, Conventions, GologModel, compile_domain, observation_shape
 from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
-from fastenv.golog.python.calls import STATE
 from fastenv.golog.python.interpreter import Interpreter
-from fastenv.golog.python.objects import Unsupported, plain
+from fastenv.golog.python.objects import STATE, Unsupported, plain
 from fastenv.golog.python.state import GologAction, GologFluent, GologState
 from fastenv.golog.python.uncompiled import uncompiled_model
 
@@ -43,50 +45,66 @@ def compiled_model(name: str, callbacks: Callbacks, conventions: Conventions) ->
     """None, with a warning, if the callbacks cannot be compiled."""
     observation_shape(callbacks.fluents, conventions.row_per_fluent)
     try:
-        with deep_recursion():
+        # The tables also cover states that no run reaches, where NumPy's warnings would mislead.
+        with deep_recursion(), np.errstate(all="ignore"):
             return compile_domain(_domain(name, callbacks), conventions)
     except (Unsupported, TooLarge) as error:
         cause = f"{error.place}: {error}" if isinstance(error, Unsupported) and error.place else str(error)
-        warnings.warn(
-            f"{name} cannot be compiled, so it runs as plain Python, far slower. {cause}",
-            PlainPythonWarning,
-            stacklevel=3,
-        )
+        message = f"{name} cannot be compiled, so it runs as plain Python, far slower. {cause}"
+        warnings.warn(message, PlainPythonWarning, stacklevel=3)
         return None
 
 
 def _domain(name: str, callbacks: Callbacks) -> Domain:
-    if any(type(fluent) is not GologFluent for fluent in callbacks.initial_state.fluents.values()):
-        raise Unsupported("a fluent is of a class of its own")
-
-    def phase(
-        what: str, function: Any, arguments: Sequence[Any], result: Callable[[Interpreter, Any], Node], may_write: bool
-    ) -> Phase:
-        trace = Trace(callbacks.fluents, lambda: f"in {what}, {interpreter.where}")
-        interpreter: Interpreter = Interpreter(trace, callbacks.initial_state, may_write)
-        try:
-            found = trace.under(TRUE, lambda: result(interpreter, interpreter.call(function, [STATE, *arguments], {})))
-        except (Unsupported, TooLarge) as error:
-            located = Unsupported(getattr(error, "problem", str(error)))
-            located.place = getattr(error, "place", None) or interpreter.where or what
-            raise located from None
-        return trace.phase(found[0] if found else FALSE)
-
-    def question(what: str, function: Any, arguments: Sequence[Any] = ()) -> Phase:
-        return phase(what, function, arguments, lambda interpreter, value: interpreter.collections.truth(value), False)
-
+    fluents = callbacks.initial_state.fluents.values()
+    if any(type(fluent) is not GologFluent for fluent in fluents) or len(set(map(id, fluents))) < len(fluents):
+        raise Unsupported("a fluent is of a class of its own, or has two names")
+    phase = functools.partial(_phase, callbacks)
     schemas = []
     for action, domains in zip(callbacks.actions, callbacks.argument_domains, strict=True):
         labels, precondition, effect = tuple(list(map(str, domain)) for domain in domains), Phase(), Phase(TRUE)
         if all(domains):
             arguments = list(map(values.choice, parameters(list(map(len, domains))), domains))
-            precondition = question(f"the precondition of {action.name}", action.precondition, arguments)
-            effect = phase(f"the effect of {action.name}", action.effect, arguments, lambda *_: TRUE, True)
+            precondition = phase(f"the precondition of {action.name}", action.precondition, arguments, _truth)
+            effect = phase(f"the effect of {action.name}", action.effect, arguments, _nothing)
         schemas.append(Schema(str(action.name), labels, precondition, effect))
-    goal = question("the goal function", callbacks.goal_function)
+    goal, stop = phase("the goal function", callbacks.goal_function, (), _truth), Phase()
     reward = default_reward(goal)
     if callbacks.reward_function is not None:
-        number = lambda interpreter, value: interpreter.trace.as_number(plain(value))  # noqa: E731
-        reward = phase("the reward function", callbacks.reward_function, (), number, True)
-    stop = question("the terminal condition", callbacks.terminal_condition) if callbacks.terminal_condition else Phase()
+        reward = phase("the reward function", callbacks.reward_function, (), _number)
+    if callbacks.terminal_condition is not None:
+        stop = phase("the terminal condition", callbacks.terminal_condition, (), _truth)
     return Domain(name, callbacks.fluents, tuple(schemas), reward, goal, stop)
+
+
+def _phase(
+    callbacks: Callbacks, what: str, function: Any, arguments: Sequence[Any], result: Callable[[Interpreter, Any], Node]
+) -> Phase:
+    trace = Trace(callbacks.fluents, lambda: f"in {what}, {interpreter.where}" if interpreter.where else f"in {what}")
+    interpreter: Interpreter = Interpreter(trace, callbacks.initial_state, may_write=result is not _truth)
+
+    def evaluate() -> Node:
+        for each in (*arguments, *(fluent.values for fluent in callbacks.fluents)):
+            interpreter.admit(each)
+        return result(interpreter, interpreter.call(function, [STATE, *arguments], {}))
+
+    try:
+        found = trace.under(TRUE, evaluate)
+    except Unsupported as error:
+        raise Unsupported(str(error), error.place or interpreter.where or what) from None
+    except Exception as error:  # a limit, or one of the user's objects objecting to being examined
+        problem = error.problem if isinstance(error, TooLarge) else f"{type(error).__name__}: {error}"
+        raise Unsupported(problem, interpreter.where or what) from error
+    return trace.phase(found[0] if found else FALSE)
+
+
+def _truth(interpreter: Interpreter, value: Any) -> Node:
+    return interpreter.containers.truth(value)
+
+
+def _number(interpreter: Interpreter, value: Any) -> Node:
+    return interpreter.trace.as_number(plain(value))
+
+
+def _nothing(interpreter: Interpreter, value: Any) -> Node:
+    return TRUE

@@ -1,36 +1,37 @@
 """What a callback can hold while it is compiled, besides constants and the values of `ir.values`."""
 
-import ast
 import dataclasses
 import functools
+import itertools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
+from fastenv.golog.ir.trace import Unreachable
 from fastenv.golog.python.source import Definition
 
-Visit = Callable[[Node, Any], Any]  # takes whether an item is present, and the item; a true result stops the loop
+Item = tuple[Node, Any]  # whether it is present, and its value
+Visit = Callable[[Node, Any], Any]  # takes an item; a true result stops the loop
 
 
 class Unsupported(Exception):
     """A callback does something that cannot be compiled. `place` is the file and line."""
 
-    place = ""
+    def __init__(self, problem: str, place: str = "") -> None:
+        super().__init__(problem)
+        self.place = place
 
 
 class Opaque:
     """Not a Python value, so never to be passed to real code."""
 
 
-class StateHandle(Opaque):
-    """The state that a callback receives."""
-
-
-class FluentsHandle(Opaque):
-    """Its `fluents`."""
+STATE = Opaque()  # the state that a callback receives
+FLUENTS = Opaque()  # its `fluents`
+MISSING = Opaque()  # an argument that is not given, or a variable with no value
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,25 +44,49 @@ class FluentHandle(Opaque):
 
 @dataclasses.dataclass(eq=False)
 class Series(Opaque):
-    """A list, tuple or set that the callback builds. Each item has the condition under which it is there."""
+    """A list, tuple, set or dictionary that the callback builds. A dictionary's items are `pair`s.
+
+    No two present members of a set are equal, and no two present keys. A change replaces the list `items`.
+    """
 
     kind: type
-    items: list[tuple[Node, Any]]
-    path: tuple[Any, ...] | None = None  # on which it was made; None if it must not change
+    items: list[Item]
+    made_under: frozenset[Node] | None = None  # what held where it was made; None if it must not change
+    loops: int = 0  # how many run-time loops were open there
 
     @property
     def is_definite(self) -> bool:
-        return self.kind is not set and all(present is TRUE for present, _ in self.items)
+        return all(present is TRUE for present, _ in self.items)
+
+    @property
+    def is_constant(self) -> bool:
+        held = (part for _, item in self.items for part in (parts(item) if self.kind is dict else [item]))
+        return self.is_definite and all(map(is_known, held))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class View(Opaque):
+    """A dictionary's `keys`, `values` or `items`."""
+
+    of: Series
+    name: str
 
 
 @dataclasses.dataclass(eq=False)
 class Stream(Opaque):
-    """An iterator. `each` runs it. `instance`, if there is one, gives the item for one member of `source`."""
+    """An iterator. `instance`, if there is one, visits the item for one member of `source`."""
 
-    each: Callable[[Visit], Any]
+    each: Callable[[Visit, bool], Any]  # also takes whether the order matters
     source: Any = None
     instance: Callable[[Any, Visit], Any] | None = None
     used: bool = False
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class OneOf(Opaque):
+    """One of several objects that cannot be merged, such as two lists that may yet change. One condition holds."""
+
+    options: tuple[Item, ...]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -78,6 +103,9 @@ class Frame:
     locals: dict[str, Any] = dataclasses.field(default_factory=dict)
     outlives_call: bool = False
 
+    def owner_of(self, name: str) -> "Frame | None":
+        return self if name in self.own_names else self.parent and self.parent.owner_of(name)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Closure(Opaque):
@@ -86,9 +114,6 @@ class Closure(Opaque):
     parent: Frame | None
     defaults: tuple[Any, ...]
     keyword_defaults: dict[str, Any]
-
-
-UNBOUND = Opaque()
 
 
 @dataclasses.dataclass(eq=False)
@@ -101,69 +126,128 @@ class Either:
 
     @functools.cached_property
     def resolved(self) -> tuple[Any, Node]:
-        """The value, and when it is unbound."""
         (first, first_unbound), (second, second_unbound) = map(resolve, (self.chosen, self.otherwise))
-        value = second if first is UNBOUND else first if second is UNBOUND else merge(self.condition, first, second)
+        value = second if first is MISSING else first if second is MISSING else merge(self.condition, first, second)
         return value, ir.select(self.condition, first_unbound, second_unbound)
 
 
 def resolve(local: Any) -> tuple[Any, Node]:
-    return local.resolved if isinstance(local, Either) else (local, TRUE if local is UNBOUND else FALSE)
+    """A local's value, and when it has none."""
+    return local.resolved if isinstance(local, Either) else (local, TRUE if local is MISSING else FALSE)
+
+
+def is_known(value: Any) -> bool:
+    return not isinstance(value, Opaque | values.Choice | values.Number)
+
+
+def kind_of(value: Any) -> type | None:
+    """Its Python type, if it has just one."""
+    if isinstance(value, OneOf):
+        kinds = {kind_of(option) for _, option in value.options}
+    else:
+        kinds = {getattr(value, "kind", None)} if isinstance(value, Opaque) else set(values.types_of(value))
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def certain(members: Any) -> list[Item]:
+    return [(TRUE, member) for member in members]
+
+
+def pair(key: Any, value: Any) -> Series:
+    return Series(tuple, certain((key, value)))
+
+
+def parts(series: Series) -> list[Any]:
+    return [item for _, item in series.items]
+
+
+def options_of(value: Any) -> Sequence[Item]:
+    return value.options if isinstance(value, OneOf) else [(TRUE, value)]
+
+
+def first_of(options: Sequence[Item], merge_two: Any = None) -> Any:
+    """The first whose condition holds, or else the last."""
+    if not options:
+        raise Unreachable
+    value = options[-1][1]
+    for holds, option in reversed(options[:-1]):
+        value = (merge_two or merge)(holds, option, value)
+    return value
 
 
 def merge_locals(condition: Node, chosen: dict[str, Any], otherwise: dict[str, Any]) -> dict[str, Any]:
-    if condition is TRUE:
-        return chosen
-    pairs = {name: (chosen.get(name, UNBOUND), otherwise.get(name, UNBOUND)) for name in chosen | otherwise}
-    return {name: pair[0] if pair[0] is pair[1] else Either(condition, *pair) for name, pair in pairs.items()}
+    if condition.is_constant:
+        return chosen if condition is TRUE else otherwise
+    pairs = {name: (chosen.get(name, MISSING), otherwise.get(name, MISSING)) for name in chosen | otherwise}
+    return {name: both[0] if both[0] is both[1] else Either(condition, *both) for name, both in pairs.items()}
+
+
+def merge_items(condition: Node, chosen: Sequence[Item], otherwise: Sequence[Item]) -> list[Item]:
+    merged = []
+    for (here, first), (there, second) in itertools.zip_longest(chosen, otherwise, fillvalue=(FALSE, None)):
+        present = ir.select(condition, here, there)
+        if present is not FALSE:
+            item = second if here is FALSE else first if there is FALSE else merge(condition, first, second)
+            merged.append((present, item))
+    return merged
 
 
 def merge(condition: Node, chosen: Any, otherwise: Any) -> Any:
     if chosen is otherwise or condition.is_constant:
         return chosen if condition is TRUE else otherwise
-    if isinstance(chosen, FluentHandle) and isinstance(otherwise, FluentHandle):
-        later = ir.add(otherwise.position, ir.constant(len(chosen.fluents)))
-        return FluentHandle(chosen.fluents + otherwise.fluents, ir.select(condition, chosen.position, later))
-    both = chosen, otherwise
-    for each in both:
-        if isinstance(each, Series):
-            each.path = None  # the result would not see a change
-    if isinstance(chosen, Series) and isinstance(otherwise, Series) and chosen.kind is otherwise.kind:
-        if chosen.is_definite and otherwise.is_definite and len(chosen.items) == len(otherwise.items):
-            pairs = zip(chosen.items, otherwise.items, strict=True)
-            return Series(chosen.kind, [(TRUE, merge(condition, first[1], second[1])) for first, second in pairs])
-        sides = (condition, chosen), (ir.not_(condition), otherwise)
-        return Series(chosen.kind, [(ir.and_(side, there), item) for side, each in sides for there, item in each.items])
-    return values.merge(condition, *map(plain, both))
+    if not isinstance(chosen, Opaque) and not isinstance(otherwise, Opaque):
+        return values.merge(condition, chosen, otherwise)
+    firsts, seconds = ({_family(option[1]): option for option in options_of(each)} for each in (chosen, otherwise))
+    options = []
+    for family, (_, either) in (firsts | seconds).items():
+        (here, first), (there, second) = firsts.get(family, (FALSE, either)), seconds.get(family, (FALSE, either))
+        options.append((ir.select(condition, here, there), _merge_alike(condition, first, second)))
+    return options[0][1] if len(options) == 1 else OneOf(tuple(options))
+
+
+def _family(value: Any) -> Any:
+    """Values of one family merge into one value."""
+    if not isinstance(value, Opaque):
+        return None
+    return FluentHandle if isinstance(value, FluentHandle) else tuple if kind_of(value) is tuple else value
+
+
+def _merge_alike(condition: Node, chosen: Any, otherwise: Any) -> Any:
+    if chosen is otherwise:
+        return chosen
+    if isinstance(chosen, Series):
+        return Series(tuple, merge_items(condition, chosen.items, otherwise.items))
+    if isinstance(chosen, FluentHandle):
+        places = {fluent: place for place, fluent in enumerate(dict.fromkeys(chosen.fluents + otherwise.fluents))}
+        first, second = (ir.lookup([places[n] for n in each.fluents], each.position) for each in (chosen, otherwise))
+        return FluentHandle(tuple(places), ir.select(condition, first, second))
+    return values.merge(condition, chosen, otherwise)
 
 
 def plain(value: Any) -> Any:
     """As a constant, `Choice` or `Number`."""
+    if not isinstance(value, Opaque):
+        return value
     if isinstance(value, Series):
-        kind = value.kind
         operands = [part for present, item in value.items for part in (values.boolean(present), plain(item))]
-        result, _, error = values.apply(
-            lambda *parts: kind(item for there, item in zip(parts[::2], parts[1::2], strict=True) if there), operands
-        )
-        if error is not None:
-            raise Unsupported(f"{type(error).__name__}: {error}")
-        return result
-    if isinstance(value, Opaque):
-        what = {StateHandle: "the state", FluentsHandle: "state.fluents", FluentHandle: "a fluent, not its value,"}
-        raise Unsupported(f"{what.get(type(value), 'a function or an iterator')} is used as data")
-    return value
+        return values.apply(lambda *given: value.kind(itertools.compress(given[1::2], given[::2])), operands)[0]
+    if isinstance(value, View):
+        return values.apply(lambda owner: getattr(owner, value.name)(), [plain(value.of)])[0]
+    if isinstance(value, OneOf):
+        return first_of([(holds, plain(option)) for holds, option in value.options])
+    what = "a fluent, not its value," if isinstance(value, FluentHandle) else "a function or an iterator"
+    raise Unsupported(f"{'the state' if value in (STATE, FLUENTS) else what} is used as data")
 
 
-def assigned_names(definition: Definition) -> frozenset[str]:
-    """A function's locals."""
-    names = {argument.arg for argument in ast.walk(definition.args) if isinstance(argument, ast.arg)}
-    stack: list[ast.AST] = [definition.body] if isinstance(definition, ast.Lambda) else list(definition.body)
-    while stack:
-        node = stack.pop()
-        if isinstance(node, ast.FunctionDef):
-            names.add(node.name)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-        elif not isinstance(node, ast.Lambda | ast.comprehension):
-            stack += ast.iter_child_nodes(node)
-    return frozenset(names)
+def exported(value: Any, *, kept: bool = False) -> Any:
+    """`plain`, for real code whose result may keep what the value holds, and so would miss a later change to it."""
+    _freeze(value, kept)
+    return plain(value)
+
+
+def _freeze(value: Any, itself: bool) -> None:
+    for _, option in options_of(value.of if isinstance(value, View) else value):
+        if isinstance(option, Series):
+            option.made_under = None if itself else option.made_under
+            for item in parts(option):
+                _freeze(item, True)

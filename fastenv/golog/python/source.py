@@ -1,8 +1,10 @@
 """The syntax tree of a live function, checked against its bytecode, since its file may have changed since."""
 
 import ast
+import bisect
 import dis
 import functools
+import inspect
 import linecache
 import types
 import warnings
@@ -14,6 +16,7 @@ Definition = ast.FunctionDef | ast.Lambda
 # What differs with the code around a function: the compiler calls an imported module's attributes differently.
 _IGNORED = {"PUSH_NULL", "EXTENDED_ARG", "NOP"}
 _SAME = {"LOAD_METHOD": "LOAD_ATTR"}
+_KIND_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR | inspect.CO_COROUTINE
 
 
 def definition(function: types.FunctionType) -> Definition | None:
@@ -70,14 +73,21 @@ def _instructions(code: types.CodeType) -> list[Any]:
     kept = [each for each in dis.get_instructions(code) if each.opname not in _IGNORED]
 
     def operand(each: dis.Instruction) -> Any:
-        if isinstance(each.argval, types.CodeType):
-            return _instructions(each.argval)
+        if each.opcode in dis.hasconst:
+            return _constant(code.co_consts[each.arg or 0])
         if each.opcode in dis.hasjrel:
-            return sum(other.offset < each.argval for other in kept)
-        return type(each.argval), each.argval
+            return bisect.bisect_left(offsets, each.argval)
+        return each.argval
 
-    return [
-        code.co_varnames,
-        code.co_argcount,
-        *((_SAME.get(each.opname, each.opname), operand(each)) for each in kept),
-    ]
+    offsets = [each.offset for each in kept]
+    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags & _KIND_FLAGS
+    return [code.co_varnames, counts, *((_SAME.get(each.opname, each.opname), operand(each)) for each in kept)]
+
+
+def _constant(value: Any) -> Any:
+    """`==` would not tell 1 from 1.0 or True."""
+    if isinstance(value, types.CodeType):
+        return _instructions(value)
+    if isinstance(value, frozenset):
+        return frozenset(map(repr, value))
+    return tuple(map(_constant, value)) if isinstance(value, tuple) else repr(value)

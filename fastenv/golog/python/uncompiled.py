@@ -1,13 +1,18 @@
 """A model that calls the callbacks themselves, on a state unpacked from the row."""
 
+import contextlib
 import copy
 import dataclasses
+import io
+import pickle
+import traceback
+import types
+from collections.abc import Iterator
 from typing import Any
 
 from fastenv.golog.codegen.fields import State, set_field
 from fastenv.golog.codegen.layout import AT_GOAL, ENDED, Layout
 from fastenv.golog.codegen.runtime import Mask, Params
-from fastenv.golog.ir import values
 from fastenv.golog.model import Conventions, GologModel, make_model, make_params
 from fastenv.golog.python.callbacks import Callbacks
 from fastenv.golog.python.state import GologState
@@ -42,42 +47,51 @@ class _Rules:
     layout: Layout
 
     def legal(self, params: Params, row: State, mask: Mask) -> None:
-        state, actions = self._unpacked(row), self.callbacks.actions
-        mask[:] = [
-            bool(actions[number].precondition(state, *arguments)) for number, arguments in self.callbacks.combinations
-        ]
+        mask[:] = list(self._allowed(self._unpacked(row)))
 
     def step(self, params: Params, row: State, action: int, chance: Any) -> tuple[float, int]:
-        callbacks, state = self.callbacks, self._unpacked(row)
-        number, arguments = callbacks.combinations[action]
+        state, pay = self._unpacked(row), self.callbacks.reward_function
+        number, arguments = self.callbacks.combinations[action]
         before = _attributes(state)
-        if not state.execute_action(number, *arguments):
-            return params.illegal_reward, 0
-        reward = callbacks.reward_function(state) if callbacks.reward_function else None
-        flags = self._flags(state)
-        if changed := [name for name, value in _attributes(state).items() if before.get(name) != value]:
+        with _as_fault():
+            is_legal = state.execute_action(number, *arguments)
+            reward = float(pay(state)) if is_legal and pay is not None else None
+            flags = self._flags(state) if is_legal else 0
+        after = _attributes(state)
+        if changed := [name for name in before | after if before.get(name) != after.get(name)]:
             raise ModelFault(
                 f"a callback changes state.{changed[0]}, but a model's state is its fluents alone: make it a fluent"
             )
-        row[:] = self.layout.pack(
-            [self._code(index, fluent.value) for index, fluent in enumerate(state.fluents.values())]
-        )
-        set_field(row, self.layout.flags, ENDED | AT_GOAL, flags)
-        return (reward if callbacks.reward_function else 100 if flags & AT_GOAL else -1), 0  # type: ignore[return-value]
+        row[:] = self.layout.pack([self._code(n, fluent.value) for n, fluent in enumerate(state.fluents.values())])
+        if not is_legal:
+            return params.illegal_reward, 0
+        self._set_flags(row, state, flags)
+        return (100 if flags & AT_GOAL else -1) if reward is None else reward, 0
 
     def judge(self, params: Params, row: State) -> int:
-        set_field(row, self.layout.flags, ENDED | AT_GOAL, self._flags(self._unpacked(row)))
+        state = self._unpacked(row)
+        with _as_fault():
+            flags = self._flags(state)
+        self._set_flags(row, state, flags)
         return 0
 
+    def _allowed(self, state: GologState) -> Iterator[bool]:
+        """As in compiled code, an action whose precondition fails counts as legal, so that taking it reports that."""
+        for number, arguments in self.callbacks.combinations:
+            try:
+                holds = bool(self.callbacks.actions[number].precondition(state, *arguments))
+            except Exception:
+                holds = True
+            yield holds
+
     def _flags(self, state: GologState) -> int:
-        callbacks = self.callbacks
-        if callbacks.goal_function(state):
+        stops = self.callbacks.terminal_condition
+        if self.callbacks.goal_function(state):
             return ENDED | AT_GOAL
-        stops = callbacks.terminal_condition is not None and callbacks.terminal_condition(state)
-        possible = (
-            callbacks.actions[number].precondition(state, *arguments) for number, arguments in callbacks.combinations
-        )
-        return ENDED if stops or not any(possible) else 0
+        return ENDED if stops is not None and stops(state) else 0
+
+    def _set_flags(self, row: State, state: GologState, flags: int) -> None:
+        set_field(row, self.layout.flags, ENDED | AT_GOAL, flags or (0 if any(self._allowed(state)) else ENDED))
 
     def _unpacked(self, row: State) -> GologState:
         state = copy.deepcopy(self.callbacks.initial_state)
@@ -96,10 +110,29 @@ class _Rules:
         return fluent.values.index(value)
 
 
-def _attributes(state: GologState) -> dict[str, Any]:
-    def contents(value: Any) -> Any:
-        return (
-            {key: contents(item) for key, item in value.items()} if isinstance(value, dict) else values.identity(value)
-        )
+@contextlib.contextmanager
+def _as_fault() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        raise ModelFault(f"{frame.filename}, line {frame.lineno}: {type(error).__name__}: {error}") from error
 
-    return {name: contents(value) for name, value in vars(state).items() if name != "fluents"}
+
+def _attributes(state: GologState) -> dict[str, Any]:
+    """A pickle shows a change at any depth, such as a draw from a generator that the state holds."""
+    own = {id(each) for each in (state, state.fluents, *state.fluents.values())}
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            return id(value) if id(value) in own or isinstance(value, type | types.FunctionType) else None
+
+    def contents(value: Any) -> Any:
+        file = io.BytesIO()
+        try:
+            Pickler(file).dump(value)
+        except (pickle.PicklingError, TypeError):
+            return id(value)
+        return file.getvalue()
+
+    return {name: contents(value) for name, value in vars(state).items() if name not in ("fluents", "actions")}
