@@ -3,13 +3,14 @@
 Row i draws the random numbers of episode i of the seed, so it does not depend on the other rows.
 """
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv import backend, checks
+from fastenv import backend, checks, tables
 from fastenv.backend.threads import Task, budgets, run_tasks, thread_count
 from fastenv.model import Model, random
 from fastenv.model import rules as contract
@@ -21,6 +22,9 @@ MOST_STATES = 2**32
 _INVALID = -100
 _CELLS_PER_THREAD = 2**17  # below this, starting a thread costs more than it saves
 States = NDArray[Any]
+
+# Finding a kernel by its arguments' types takes as long as running it on a thousand states.
+_bound: "weakref.WeakKeyDictionary[Model, dict[Any, Callable[..., Any]]]" = weakref.WeakKeyDictionary()
 
 
 def reset(model: Model, count: int, *, seed: int | None = None) -> States:
@@ -76,10 +80,8 @@ def player(model: Model, states: Any) -> NDArray[np.int32]:
 
 def rows(model: Model, states: Any) -> NDArray[np.int32]:
     """(n,) each state's row in a Q table or a table policy."""
-    row = backend.rules(model).row
-    if model.finite is None:
-        raise ValueError(f"{model.name} is not declared finite, so it has no table rows")
-    return _ask(model, states, row, np.int32)
+    model = tables.finite(model)
+    return _ask(model, states, backend.rules(model).row, np.int32)
 
 
 def _ask(model: Model, states: Any, question: Callable[..., Any], dtype: Any) -> NDArray[Any]:
@@ -113,8 +115,11 @@ def _checked(model: Model, states: Any) -> States:
 
 
 def _launch(kernel: Callable[..., int], model: Model, states: States, extra: Any) -> None:
-    compiled = backend.bind(_each_row, model, kernel, states, extra, 0, 0)
-    rules = backend.rules(model)
+    rules, bound = backend.rules(model), _bound.setdefault(model, {})
+    variant = (extra[0].dtype, extra[1]) if kernel is _answer else kernel
+    if variant not in bound:
+        bound[variant] = backend.bind(_each_row, model, kernel, states, extra, 0, 0)
+    compiled = bound[variant]
 
     def run(first: int, last: int) -> Task:
         for budget in budgets(4096):
@@ -122,7 +127,8 @@ def _launch(kernel: Callable[..., int], model: Model, states: States, extra: Any
             if fault == _INVALID:
                 raise ValueError(f"states[{first}] is {states[first]}, which is not a state of {model.name}")
             if fault:
-                raise contract.fault_error(model, fault, f"row {first}")
+                doing = f", action {model.action_names[extra[0][first]]}" if kernel is _step else ""
+                raise contract.fault_error(model, fault, f"row {first}{doing}")
             if first == last:
                 return
             yield 0

@@ -1,25 +1,30 @@
-"""Models by name: the bundled ones, and `module:name`."""
+"""Finite models by name: the bundled ones, .gpp files and `module:name`."""
 
 import contextlib
 import dataclasses
 import functools
 import importlib
 import inspect
+import pkgutil
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fastenv import tcp
+from fastenv import tables, tcp
 from fastenv.model import Model
 
 Value = bool | int | float | str
 
-BUNDLED = {
+BUNDLED: dict[str, Any] = {
     "tcp": functools.partial(tcp.machine, "client", **tcp.parameters("client")),
     "tcp-simplified": functools.partial(tcp.machine, "simplified", **tcp.parameters("simplified")),
     "tcp-full": functools.partial(tcp.machine, "full", **tcp.parameters("full")),
+    # By name, so that a TCP run does not wait for the compiler to be imported.
+    "blocksworld": "fastenv.golog.domains:blocksworld",
+    "pacman": "fastenv.golog.domains:pacman",
+    "elevator": "fastenv.golog.domains:elevator",
 }
 
 
@@ -43,8 +48,15 @@ def load(name: str, changes: Mapping[str, Value] | None = None) -> NamedModel:
         with _errors_of(name):
             return NamedModel(name, parameters, made.model(), made)
     if isinstance(made, Model):
-        return NamedModel(name, parameters, made, None)
+        return NamedModel(name, parameters, tables.finite(made), None)
     raise TypeError(f"{name} must be a Model, a Machine or a function that returns one, not {type(made).__name__}")
+
+
+def functions_of(module: str) -> dict[str, Any]:
+    """A module's public functions, for a .gpp file to call."""
+    with _errors_of(module):
+        members = vars(_imported(module.removesuffix(".py")))
+    return {name: member for name, member in members.items() if inspect.isroutine(member) and not name.startswith("_")}
 
 
 def parse_value(text: str) -> Value:
@@ -57,15 +69,31 @@ def parse_value(text: str) -> Value:
 
 def _find(name: str) -> Any:
     if name in BUNDLED:
-        return BUNDLED[name]
+        return pkgutil.resolve_name(BUNDLED[name]) if isinstance(BUNDLED[name], str) else BUNDLED[name]
+    if _is_file(name):
+        return functools.partial(_golog_file, name)
     module, _, attribute = name.partition(":")
     if not module or not attribute.isidentifier():
-        raise ValueError(f"there is no model {name!r}: give {', '.join(BUNDLED)} or module:name")
+        raise ValueError(f"there is no model {name!r}: give {', '.join(BUNDLED)}, a .gpp file or module:name")
+    with _errors_of(name):
+        return getattr(_imported(module), attribute)
+
+
+def _is_file(name: str) -> bool:
+    return name.lower().endswith(".gpp")
+
+
+def _golog_file(path: str, program: str | None = None, depth: int | None = None) -> Model:
+    from fastenv import golog
+
+    return golog.load(path, program=program, depth=depth)
+
+
+def _imported(module: str) -> Any:
     # Last on the path, so that a stray random.py in the folder cannot stand in for a library.
     if (folder := str(Path.cwd())) not in sys.path:
         sys.path.append(folder)
-    with _errors_of(name):
-        return getattr(importlib.import_module(module), attribute)
+    return importlib.import_module(module)
 
 
 def _parameters(name: str, found: Any, changes: Mapping[str, Value]) -> dict[str, Value]:
@@ -90,7 +118,7 @@ def _errors_of(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if name in BUNDLED:
+        if name in BUNDLED or _is_file(name):
             raise
         frames = traceback.extract_tb(error.__traceback__)
         stem = name.partition(":")[0].rpartition(".")[2]

@@ -91,7 +91,11 @@ BROKEN = Mdp(1, [Outcome(1, 0)], [{0: [Outcome(0.5, 0)]}, {0: [Outcome(1, 0, np.
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: batch.step(nim, [[5, 0], [1, 0]], [2, 2]), ModelFault, "nim, row 1: there are not that many stones"),
+        (
+            lambda: batch.step(nim, [[5, 0], [1, 0]], [2, 2]),
+            ModelFault,
+            "nim, row 1, action take 3: there are not that many stones",
+        ),
         (lambda: batch.step(BROKEN, [[0]], [0]), ModelFault, "the probabilities"),
         (lambda: batch.step(BROKEN, [[1]], [0]), ModelFault, "the reward is not a finite float32"),
         (lambda: batch.step(nim, [[5, 0]], [3]), ValueError, r"actions\[0\] is 3, but an action is from 0 to 2"),
@@ -108,7 +112,7 @@ BROKEN = Mdp(1, [Outcome(1, 0)], [{0: [Outcome(0.5, 0)]}, {0: [Outcome(1, 0, np.
         (lambda: batch.legal(dataclasses.replace(walker, state_dtype="f4"), [[1e39, 0]]), ValueError, "must fit"),
         (lambda: batch.legal(nim, [[5.0, 0.0]]), TypeError, "must be integers"),
         (lambda: batch.legal(nim, [5, 0]), ValueError, r"states must have shape \(n, 2\)"),
-        (lambda: batch.rows(nim, [[5, 0]]), ValueError, "not declared finite"),
+        (lambda: batch.rows(walker, [[0, 0]]), ValueError, "not declared finite"),
         (lambda: batch.reset(nim, -1), ValueError, "count must be at least 0"),
         (lambda: batch.reset(nim, 1, seed=2**64), ValueError, "seed must be at most"),
         (lambda: batch.reset("nim", 1), TypeError, "expected a fastenv.Model"),

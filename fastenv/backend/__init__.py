@@ -7,6 +7,6 @@ one kernel serves every model with the model's rules inlined.
 
 from fastenv.backend.arguments import Constant
 from fastenv.backend.kernel import call, specialise, statistics
-from fastenv.backend.models import bind, rules
+from fastenv.backend.models import bind, compiles, rules
 
-__all__ = ["Constant", "bind", "call", "rules", "specialise", "statistics"]
+__all__ = ["Constant", "bind", "call", "compiles", "rules", "specialise", "statistics"]

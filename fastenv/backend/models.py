@@ -34,6 +34,11 @@ def rules(model: Model) -> Rules:
     return _prepare(model).rules
 
 
+def compiles(model: Model) -> bool:
+    """False if the model asks for plain Python, or a kernel has failed to compile with it."""
+    return _prepare(model).compiles
+
+
 def bind(kernel: Kernel, model: Model, *arguments: Any, hold_gil: bool = False) -> Kernel:
     """`specialise` for a kernel that takes `rules(model)` and then arguments like these."""
     prepared = _prepare(model)

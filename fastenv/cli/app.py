@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fastenv.cli import evaluate, plot, solve, terminal, train
+from fastenv.cli import evaluate, golog, plot, solve, terminal, train
 
 BAD_INPUT = 2
 
@@ -17,6 +17,7 @@ app.command("train")(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command("plot")(plot.plot)
 app.command("solve")(solve.solve)
+app.add_typer(golog.app, name="golog")
 
 
 @app.callback(invoke_without_command=True)
@@ -48,7 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command = typer.main.get_command(app)
             return command.main(sys.argv[1:] if arguments is None else arguments, "fastenv", standalone_mode=False) or 0
         except (typer.TyperException, OSError, ValueError, TypeError, MemoryError) as error:
-            terminal.tell(f"error: {_explained(error)}")
+            # An error in a domain quotes its line, and so takes several.
+            message = f"error: {_explained(error)}"
+            for line in message.split("\n") if hasattr(error, "advice") else [message]:
+                terminal.tell(line)
             return BAD_INPUT
 
 

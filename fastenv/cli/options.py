@@ -8,7 +8,7 @@ import typer
 if TYPE_CHECKING:
     from fastenv.catalog import Value
 
-MODEL_HELP = "tcp, tcp-simplified, tcp-full or module:name."
+MODEL_HELP = "tcp, tcp-simplified, tcp-full, blocksworld, pacman, elevator, a .gpp file or module:name."
 DEFAULT_OUTPUT = Path("output")
 
 Changes = Annotated[

@@ -139,6 +139,7 @@ def make_model(name: str, layout: Layout, conventions: Conventions, params: runt
         observation_space=spaces.Box(0, 1, shape, np.int32),
         params=params,
         max_episode_steps=conventions.max_episode_steps,
+        name_state=functools.partial(_name_state, layout),
         render_text=functools.partial(_render_text, layout),
         layout=layout,
         conventions=conventions,
@@ -183,6 +184,14 @@ def observation_places(fluents: Sequence[Fluent], row_per_fluent: bool) -> list[
 
 def fluent_values(layout: Layout, state: NDArray[np.uint32]) -> dict[str, Any]:
     return {fluent.name: fluent.values[code] for fluent, code in zip(layout.fluents, layout.unpack(state), strict=True)}
+
+
+def _name_state(layout: Layout, params: Any, state: NDArray[np.uint32]) -> str:
+    """The fluents that can change and then, since they tell states apart too, the program's positions."""
+    codes = layout.unpack(state)
+    changing = ((layout.fluents[number], codes[number]) for number in sorted(layout.changing))
+    positions = np.flatnonzero(np.unpackbits(state[layout.first_program_word :].view(np.uint8), bitorder="little"))
+    return " ".join([*(f"{each.name}={each.values[code]}" for each, code in changing), *(f"@{n}" for n in positions)])
 
 
 def _render_text(layout: Layout, params: Any, state: NDArray[np.uint32]) -> str:

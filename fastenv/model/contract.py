@@ -15,7 +15,7 @@ from fastenv.model.random import MAX_STEPS
 NO_LIMIT = -1
 _ARRAY_SPACES = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
 _REQUIRED_FUNCTIONS = ("reset", "step", "terminal")
-_OPTIONAL_FUNCTIONS = ("legal", "observe", "player", "valid", "render_text", "render_rgb")
+_OPTIONAL_FUNCTIONS = ("legal", "observe", "player", "valid", "name_state", "render_text", "render_rgb")
 
 
 class ModelFault(ValueError):
@@ -86,6 +86,7 @@ class Model:
     num_players: int = 1
     max_episode_steps: int | None = None
     hyperparameters: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    name_state: Callable[..., str] | None = None  # (params, state); plain Python; one line, for a row of a table
     render_text: Callable[..., str] | None = None  # (params, state); plain Python
     render_rgb: Callable[..., NDArray[np.uint8]] | None = None  # (params, state); plain Python
     compiled: bool = True
@@ -144,7 +145,7 @@ class Model:
     def row_names(self) -> tuple[str, ...]:
         """The name of each row of a Q table."""
         if self.finite is None:
-            raise ValueError(f"{self.name} is not declared finite, so it has no table rows")
+            raise ValueError(f"{self.name} does not declare its rows: see fastenv.tables.finite(model).row_names")
         return tuple(self.finite.row_names or map(str, range(self.finite.num_rows)))
 
     def plain(self) -> "Model":

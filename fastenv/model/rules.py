@@ -95,6 +95,16 @@ def apply(rules: Rules, state: Row, action: int, chance: Any) -> tuple[float, An
     return np.float64(reward), np.int64(fault)
 
 
+def write_outcome(rules: Rules, state: Row, action: int, outcome: int, target: Row) -> tuple[float, Any]:
+    """Write the state that one declared outcome of an action, or of RESET, leads to. Returns as `advance` does."""
+    if action == RESET:
+        fill(target, 0)
+        rules.reset(rules.params, target, outcome)
+        return 0.0, 0
+    copy_row(state, target)
+    return apply(rules, target, action, outcome)
+
+
 def write_mask(rules: Rules, state: Row, mask: Row) -> None:
     fill(mask, 0)
     if not rules.terminal(rules.params, state):

@@ -40,9 +40,9 @@ def rollout(
     seed, limit, threads = (checks.seed_or_entropy(seed), model.time_limit(max_episode_steps), thread_count(threads))
     if trajectories and not per_episode:
         raise ValueError("trajectories=True keeps every episode, so it cannot go with per_episode=False")
-    tabular = model.finite is not None and model.num_players == 1
-    if policy is not None and not tabular:
+    if policy is not None and (model.outcomes is None or model.num_players > 1):
         raise ValueError(f"a table policy needs a finite model with one player, which {model.name} is not")
+    tabular = policy is not None or (model.finite is not None and model.num_players == 1)
     kept = episodes if per_episode else 0
     checks.require_memory(8 * kept, f"the returns and lengths of {episodes:,} episodes", "pass per_episode=False")
     player = ChainPlayer(model, policy, limit) if tabular else DirectPlayer(model)

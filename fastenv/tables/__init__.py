@@ -1,8 +1,18 @@
 """A finite model as tables: its exact transitions, and the packed forms that kernels sample from."""
 
+from fastenv.tables.numbering import finite
 from fastenv.tables.policy import policy_probabilities
 from fastenv.tables.sampler import Sampler, make_sampler, searchable
 from fastenv.tables.tabulation import Tabulation, tabulate
 from fastenv.tables.transitions import Transitions
 
-__all__ = ["Sampler", "Tabulation", "Transitions", "make_sampler", "policy_probabilities", "searchable", "tabulate"]
+__all__ = [
+    "Sampler",
+    "Tabulation",
+    "Transitions",
+    "finite",
+    "make_sampler",
+    "policy_probabilities",
+    "searchable",
+    "tabulate",
+]

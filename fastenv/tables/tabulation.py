@@ -12,6 +12,7 @@ from fastenv import backend, checks
 from fastenv.model import Model, ModelFault
 from fastenv.model import rules as contract
 from fastenv.model.rules import RESET, Row, Rules
+from fastenv.tables.numbering import finite
 from fastenv.tables.sampler import Sampler, make_sampler
 from fastenv.tables.transitions import Transitions
 
@@ -62,15 +63,14 @@ _tabulations: "weakref.WeakKeyDictionary[Model, Tabulation]" = weakref.WeakKeyDi
 
 
 def tabulate(model: Model) -> Tabulation:
-    backend.rules(model)
+    model = finite(model)
     if model not in _tabulations:
         _tabulations[model] = _tabulate(model)
     return _tabulations[model]
 
 
 def _tabulate(model: Model) -> Tabulation:
-    if model.finite is None:
-        raise ValueError(f"{model.name} is not declared finite, and tables need that: see fastenv.Finite")
+    assert model.finite is not None
     rows, actions, width, dtype = (model.finite.num_rows, model.num_actions, model.state_width, model.state_dtype)
     advice = "use a model with fewer states"
     size = rows * (17 * actions + 2 * width * np.dtype(dtype).itemsize)
@@ -158,13 +158,7 @@ def _expand(rules: Rules, search: _Search, out: Transitions, source: int, state:
         total += share if share >= 0 else np.nan
         if not share > 0:
             continue
-        reward, fault = 0.0, 0
-        if action == RESET:
-            contract.fill(search.scratch, 0)
-            rules.reset(rules.params, search.scratch, outcome)
-        else:
-            contract.copy_row(state, search.scratch)
-            reward, fault = contract.apply(rules, search.scratch, action, outcome)
+        reward, fault = contract.write_outcome(rules, state, action, outcome, search.scratch)
         if fault:
             return fault
         slot = _visit(rules, search)

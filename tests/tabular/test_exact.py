@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fastenv import tcp
 from fastenv.tabular import bellman, evaluate, greedy_policy, greedy_values, solve
-from tests.games import nim
+from tests.games import walker
 from tests.mdps import Mdp, Outcome, mdps, random_mdp
 from tests.tabular import algebra
 
@@ -207,7 +207,7 @@ def test_a_distant_reward_still_decides_the_policy():
         (lambda model: solve(model, horizon=0), ValueError, "horizon must be at least 1"),
         (lambda model: evaluate(model, horizon=2.0), TypeError, "horizon must be an integer"),
         (lambda model: solve("tcp"), TypeError, "expected a fastenv.Model"),
-        (lambda model: solve(nim), ValueError, "not declared finite"),
+        (lambda model: solve(walker), ValueError, "not declared finite"),
         (lambda model: greedy_policy(model, np.zeros((5, 16))), ValueError, r"shape \(16, 5\)"),
         (lambda model: greedy_policy(model, np.full((16, 5), np.nan)), ValueError, r"q\[1, 0\] is nan"),
         (lambda model: greedy_values(model, np.zeros((16, 5))), ValueError, r"shape \(agents, 16, 5\)"),

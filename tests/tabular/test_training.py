@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fastenv import tcp
 from fastenv.tabular import ALGORITHMS, grid, solve, train, training
-from tests.games import nim
+from tests.games import walker
 from tests.mdps import MOST_OUTCOMES, SEEDS, Mdp, Outcome, mdps, random_mdp, searched_mdps
 from tests.processes import output_of
 from tests.tabular import algebra, textbook
@@ -292,7 +292,7 @@ def test_bad_input_is_refused_before_any_work(arguments, error, message):
 
 def test_models_that_cannot_be_learned():
     with pytest.raises(ValueError, match="not declared finite"):
-        train(nim)
+        train(walker)
     with pytest.raises(ValueError, match="2 players"):
         train(dataclasses.replace(CLIENT, num_players=2, player=CLIENT.finite.row))
 

@@ -1,0 +1,83 @@
+"""`fastenv golog check` and `fastenv golog plan`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fastenv.cli import terminal
+
+if TYPE_CHECKING:
+    from fastenv.golog import GologModel
+
+NO_PLAN = 1
+
+app = typer.Typer(help="Check Golog domains, and plan in them.")
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A .gpp file.")]
+Program = Annotated[str | None, typer.Option(metavar="NAME", help="The procedure that limits the legal actions.")]
+Depth = Annotated[int | None, typer.Option(help="How deep the program's calls may nest.")]
+Functions = Annotated[
+    str | None, typer.Option(metavar="MODULE", help="A Python module whose functions the file calls.")
+]
+
+
+@app.command()
+def check(
+    file: File,
+    program: Program = None,
+    depth: Depth = None,
+    functions: Functions = None,
+    code: Annotated[bool, typer.Option("--code", help="Print the generated Python code.")] = False,
+) -> None:
+    """Report a domain's errors, or its sizes."""
+    model = _load(file, program, depth, functions)
+    if code:
+        terminal.say(*model.source.splitlines(), "")
+    terminal.say(f"{file}: no errors", *(f"  {name}: {size}" for name, size in _sizes(model).items()))
+
+
+@app.command()
+def plan(
+    file: File,
+    program: Program = None,
+    depth: Depth = None,
+    functions: Functions = None,
+    most_states: Annotated[int | None, typer.Option(help="The most states that the search may keep.")] = None,
+) -> None:
+    """Print a shortest plan to the goal. Exits with 1 if there is none."""
+    from fastenv import planning
+
+    limit = planning.MOST_STATES if most_states is None else most_states
+    found = planning.plan(_load(file, program, depth, functions), most_states=limit)
+    if found is None:
+        terminal.say("There is no plan: no reachable state satisfies goal().")
+        raise typer.Exit(NO_PLAN)
+    steps, states = terminal.counted(len(found.actions), "step"), terminal.counted(found.states_found, "state")
+    terminal.say(*(f"{number:>4}. {name}" for number, name in enumerate(found.names, 1)))
+    terminal.say(f"A shortest plan has {steps}. The search found {states}.")
+
+
+def _load(file: Path, program: str | None, depth: int | None, functions: str | None) -> "GologModel":
+    from fastenv import catalog, golog
+
+    return golog.load(
+        file, program=program, depth=depth, functions=catalog.functions_of(functions) if functions else None
+    )
+
+
+def _sizes(model: "GologModel") -> dict[str, str]:
+    layout = model.layout
+    static = len(layout.fluents) - len(layout.changing)
+    sizes = {
+        "ground actions": f"{model.num_actions:,}",
+        "ground fluents": f"{len(layout.fluents):,}, of which {static:,} never change",
+        "state": terminal.counted(4 * model.state_width, "byte"),
+        "observation": terminal.counted(model.observation_size, "element"),
+        "outcomes of an action": f"at most {model.outcomes.per_step if model.outcomes else 1:,}",
+        "generated code": terminal.counted(len(model.source.splitlines()), "line"),
+    }
+    if model.program is not None:
+        depth = "" if model.program_depth is None else f", with calls nested up to {model.program_depth} deep"
+        sizes[f"program {model.program}"] = terminal.counted(layout.program_positions, "position") + depth
+    return sizes
