@@ -59,7 +59,7 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
         self.action_space = self.observation_space = spaces.Discrete(1)
         self._slots: Slots | None = None
         self._shape: tuple[int, ...] = (0,)
-        self._places: list[tuple[Any, Callable[[Any], int | None]]] = []
+        self._places: list[tuple[Any, Callable[[Any], Any]]] = []  # each fluent's name, and where a value's 1 goes
         if initial_state is not None or goal_function is not None or actions is not None:
             self._describe(Callbacks.of(initial_state, goal_function, actions, reward_function, terminal_condition))
         self._start()
@@ -97,7 +97,7 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
 
     def get_observation(self) -> NDArray[np.int32]:
         observation = np.zeros(self._shape, np.int32)
-        cells, fluents = (observation.ravel() if self._version.row_per_fluent else observation).data, self.state.fluents
+        cells, fluents = observation.data, self.state.fluents
         for name, place_of in self._places:
             place = place_of(fluents[name].value)
             if place is not None:
@@ -144,9 +144,10 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
         self.action_space = self._slots.space if self._slots else spaces.Discrete(len(callbacks.combinations))
         self._shape = observation_shape(callbacks.fluents, self._version.row_per_fluent)
         self.observation_space = spaces.Box(0, 1, self._shape, np.int32)
-        firsts = observation_places(callbacks.fluents, self._version.row_per_fluent)
-        for name, fluent, first in zip(self.initial_state.fluents, callbacks.fluents, firsts, strict=True):
-            self._places.append((name, _finder(fluent.values[: fluent.observed], first)))
+        firsts = observation_places(callbacks.fluents, row_per_fluent=False)
+        for row, (name, fluent) in enumerate(zip(self.initial_state.fluents, callbacks.fluents, strict=True)):
+            places = [(row, n) if self._version.row_per_fluent else firsts[row] + n for n in range(fluent.observed)]
+            self._places.append((name, _finder(fluent.values[: fluent.observed], places)))
 
     def _start(self) -> None:
         self.state = copy.deepcopy(self.initial_state)
@@ -154,12 +155,12 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
         self.time, self.done, self._at_goal = 0, False, False
 
 
-def _finder(domain: Sequence[Any], first: int) -> Callable[[Any], int | None]:
+def _finder(domain: Sequence[Any], places: Sequence[Any]) -> Callable[[Any], Any]:
     try:
-        return {value: first + offset for offset, value in reversed(list(enumerate(domain)))}.get
+        return dict(zip(reversed(domain), reversed(places), strict=True)).get
     except TypeError:  # lists as values
-        return functools.partial(_search, domain, first)
+        return functools.partial(_search, domain, places)
 
 
-def _search(domain: Sequence[Any], first: int, value: Any) -> int | None:
-    return first + domain.index(value) if value in domain else None
+def _search(domain: Sequence[Any], places: Sequence[Any], value: Any) -> Any:
+    return places[domain.index(value)] if value in domain else None

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 
 from fastenv import checks
 from fastenv.golog.python.callbacks import Callbacks
+
+_INT64, _INTEGERS = np.dtype(np.int64), frozenset([int, np.int64])
+_MOST_KNOWN = 2**16  # actions whose numbers are remembered
 
 
 class Version(NamedTuple):
@@ -42,6 +46,7 @@ class Slots:
         self.has_gaps = any(size < room for sizes in self._sizes for size, room in zip(sizes, own, strict=False))
         # An argument's domain may also be larger than the slot that it is read from.
         self._limits = [[*map(max, sizes, own), *own[len(sizes) :]] for sizes in self._sizes]
+        self._known: dict[tuple[int, ...], int] = {}
         most = max(map(len, self._sizes))
         strides = [[math.prod(sizes[n + 1 :]) * (n < len(sizes)) for n in range(most)] for sizes in self._sizes]
         self._strides = np.array(strides, np.int64)
@@ -49,21 +54,29 @@ class Slots:
 
     def number(self, action: Any) -> int:
         """`numbers` for one action, without the cost of NumPy."""
-        given = action.tolist() if type(action) is np.ndarray else action
-        if type(given) in (list, tuple) and given and type(given[0]) is int and 0 <= given[0] < len(self._sizes):
-            chosen, *slots = given
-            limits, number = self._limits[chosen], 0
-            for slot, limit in zip(slots, limits, strict=False):
-                if type(slot) is not int or not 0 <= slot < limit:
-                    break
-            else:
-                if len(slots) == len(limits):
-                    for slot, size in zip(slots, self._sizes[chosen], strict=False):
-                        if slot >= size:
-                            return self.nowhere
-                        number = number * size + slot
-                    return self._firsts[chosen] + number
-        return int(self.numbers(action, ())[0])
+        if type(action) is np.ndarray and action.dtype is _INT64 and action.ndim == 1:
+            point = tuple(action.tolist())
+        elif type(action) in (list, tuple) and _INTEGERS.issuperset(map(type, action)):
+            point = tuple(action)
+        else:
+            return int(self.numbers(action, ())[0])
+        number = self._known.get(point)
+        if number is None:
+            number = self._computed(point)
+            if len(self._known) < _MOST_KNOWN:
+                self._known[point] = number
+        return number
+
+    def _computed(self, point: tuple[int, ...]) -> int:
+        fits = len(point) == len(self.space) and min(point) >= 0 and point[0] < len(self._sizes)
+        if not (fits and all(map(operator.lt, point[1:], self._limits[point[0]]))):
+            return int(self.numbers(point, ())[0])  # raises
+        number = 0
+        for slot, size in zip(point[1:], self._sizes[point[0]], strict=False):
+            if slot >= size:
+                return self.nowhere
+            number = number * size + slot
+        return int(self._firsts[point[0]] + number)
 
     def numbers(self, actions: Any, shape: tuple[int, ...]) -> NDArray[np.int64]:
         """The ground actions' numbers, from integers of shape (*shape, slots)."""

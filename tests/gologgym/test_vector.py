@@ -10,7 +10,7 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import fastenv
-from fastenv.golog import GologGymEnv
+from fastenv.golog import GologAction, GologGymEnv, GologState
 from tests.gologgym.shop import shop
 from tests.uncompiled import uncompiled
 
@@ -91,3 +91,20 @@ def test_bad_input():
             envs.step([0, 0])
         with pytest.raises(ValueError, match=r"slot 3 of \[0 0 0 4\] must be from 0 to 3"):
             envs.step([[0, 0, 0, 0], [0, 0, 0, 4]])
+
+
+def turn(state, step):
+    dial = state.fluents["dial"]
+    dial.set_value([((dial.value or [0])[0] + step) % 4])
+
+
+@pytest.mark.parametrize("version", [0, 2])
+def test_lists_as_values_and_a_first_value_outside_the_domain(version):
+    state = GologState()
+    state.add_fluent("dial", [[0], [1], [2]], None)
+    state.add_fluent("label", {"only"}, "only")
+    actions = [GologAction("turn", lambda state, step: True, turn, [range(12)])]
+    domain = {"initial_state": state, "goal_function": lambda state: state.fluents["dial"].value == [2]}
+    assert GologGymEnv(**domain, actions=actions).reset()[0].tolist() == [0, 0, 0, 1]
+    with uncompiled():
+        assert assert_in_lockstep(version, AutoresetMode.NEXT_STEP, domain | {"actions": actions})[0]

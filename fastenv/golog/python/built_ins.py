@@ -1,5 +1,6 @@
 """The built-in functions that take collections, iterators or functions, which no table could."""
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -30,7 +31,7 @@ Call = Callable[[Any, list[Any], dict[str, Any]], Any]
 
 def call_built_in(containers: Containers, call: Call, function: Any, given: list[Any], named: dict[str, Any]) -> Any:
     """MISSING if the function has to be tabulated."""
-    if function.__module__ not in ("builtins", "itertools", "_functools"):
+    if function.__module__ not in ("builtins", "collections", "itertools", "_functools"):
         return MISSING
     name, key = function.__name__, key_function(call, named.get("key"))
     if name in ("min", "max") and given and named.keys() <= ({"key", "default"} if len(given) == 1 else {"key"}):
@@ -84,6 +85,10 @@ def _positional(containers: Containers, call: Call, function: Any, given: list[A
             return values.boolean(containers.truth(value))
         case "list" | "tuple" | "set", [] | [_]:
             return containers.new(function, containers.items(given[0], function is not set) if given else [])
+        case "defaultdict", [type() as factory] if factory in (bool, int, float, str, list, set, dict):
+            table = containers.new(dict, [])
+            table.factory = factory
+            return table
         case "next", [Stream() as stream, *default] if len(default) < 2:
             return reductions.first(containers, stream, default[0] if default else MISSING)
         case "iter", [iterable]:
@@ -92,6 +97,19 @@ def _positional(containers: Containers, call: Call, function: Any, given: list[A
             return Stream(lambda visit, ordered: any(containers.each(each, visit, ordered) for each in given))
         case "map" | "filter", [applied, iterable]:
             return Stream(functools.partial(_transformed, containers, key_function(call, applied), function, iterable))
+        case "map", [applied, _, _, *_]:
+            rows, count = _zip(containers, given[1:], FALSE), len(given) - 1
+
+            def spread(row: Any) -> Any:
+                return call(applied, containers.unpacked(row, count), {})
+
+            return Stream(functools.partial(_transformed, containers, spread, map, rows))
+        case "combinations" | "permutations", [Series() as series, int() as size] if size >= 0:
+            return _rows(containers, function(containers.items(series), size))
+        case "product", _ if any(isinstance(each, Series) for each in given):
+            return _rows(containers, itertools.product(*map(containers.items, given)))
+        case "type", [Series(factory=None) as series]:
+            return series.kind
         case "enumerate", [iterable, *start] if len(start) < 2 and all(kind_of(each) is int for each in start):
             return Stream(functools.partial(_enumerated, containers, iterable, start[0] if start else 0))
         case "reversed", [Series() | OneOf() as sequence] if kind_of(sequence) in (list, tuple):
@@ -101,7 +119,7 @@ def _positional(containers: Containers, call: Call, function: Any, given: list[A
             rows = [(on, containers.new(tuple, certain((a, b)))) for (_, a), (on, b) in itertools.pairwise(items)]
             return replayed(containers, unchanged(given, rows))
         case "isinstance", [Series() as series, kinds] if not isinstance(kinds, Opaque):
-            return trace.apply(issubclass, series.kind, kinds)
+            return trace.apply(issubclass, collections.defaultdict if series.factory else series.kind, kinds)
         case "abs", [values.Number() as number]:
             negated = trace.arithmetic("*", -1, number)
             return values.merge(ir.compare("<", number.node, FALSE), negated, trace.arithmetic("*", 1, number))
@@ -115,6 +133,12 @@ def _positional(containers: Containers, call: Call, function: Any, given: list[A
 
 def replayed(containers: Containers, items: Iterable[Item]) -> Stream:
     return Stream(lambda visit, _: containers.visit_all(items, visit))
+
+
+def _rows(containers: Containers, rows: Iterable[tuple[Item, ...]]) -> Stream:
+    """Tuples, each present if all its parts are."""
+    joined = ((ir.all_of(on for on, _ in row), certain(item for _, item in row)) for row in rows)
+    return replayed(containers, ((present, containers.new(tuple, row)) for present, row in joined))
 
 
 def _transformed(
@@ -146,14 +170,11 @@ def _zip(containers: Containers, iterables: list[Any], strict: Node) -> Stream:
         columns = [containers.items(each) for each in iterables]
     lengths = [containers.length(Series(list, column)) for column in columns]
     uneven = ir.and_(strict, ir.not_(ir.all_of(containers.equal(lengths[0], length) for length in lengths)))
-    rows = [
-        (ir.all_of(present for present, _ in row), containers.new(tuple, certain(item for _, item in row)))
-        for row in zip(*(packed(column, min(map(len, columns))) for column in columns), strict=True)
-    ]
-    watched = unchanged(iterables, rows)
+    rows = zip(*(packed(column, min(map(len, columns))) for column in columns), strict=True)
+    stream = _rows(containers, unchanged(iterables, rows))
 
     def each(visit: Visit, ordered: bool) -> bool:
-        if containers.visit_all(watched, visit):
+        if containers.each(stream, visit):
             return True
         containers.trace.fault(uneven, "ValueError: the arguments of zip() differ in length")
         return False

@@ -158,7 +158,15 @@ class Calls(abc.ABC):
             result = call_built_in(self.containers, self.call, function, arguments, keywords)
             if result is not MISSING:
                 return result
+        if function in reductions.NUMPY_REDUCTIONS and len(arguments) == 1 and not keywords:
+            return self.containers.cases(arguments[0], functools.partial(self._reduced, function))
         return self._pure(function, arguments, keywords)
+
+    def _reduced(self, function: Any, operand: Any) -> Any:
+        result = (
+            reductions.numpy_reduction(self.containers, function, operand) if isinstance(operand, Series) else MISSING
+        )
+        return self._pure(function, [operand], {}) if result is MISSING else result
 
     def _closure(self, function: types.FunctionType) -> Closure:
         if function not in self._closures:
@@ -235,7 +243,7 @@ class Calls(abc.ABC):
         if isinstance(owner, Series):
             if (owner.kind, name, arguments) == (list, "sort", []) and keywords.keys() <= {"key", "reverse"}:
                 key, reverse = key_function(self.call, keywords.get("key")), keywords.get("reverse", False)
-                return methods.replace(containers, owner, reductions.sorted_items(containers, owner, key, reverse))
+                return containers.replace(owner, reductions.sorted_items(containers, owner, key, reverse))
             tabulates = keywords or (owner.is_constant and name in ("get", "index", "count"))
             result = MISSING if tabulates else methods.call_method(containers, owner, name, arguments)
             if result is not MISSING:

@@ -92,6 +92,13 @@ class Containers:
                 items.append((added, item))
         return items
 
+    def replace(self, series: Series, items: Sequence[Item]) -> None:
+        """Change the items, on the present path only."""
+        if series.made_under is None or series.loops != self.trace.loops:
+            raise Unsupported("it changes a collection that something else holds too")
+        since_made = ir.all_of(term for term in ir.conjuncts(self.trace.reached()) if term not in series.made_under)
+        series.items = merge_items(since_made, items, series.items)
+
     def require_hashable(self, key: Any) -> None:
         if isinstance(key, OneOf):
             self.cases(key, self.require_hashable)
@@ -240,6 +247,11 @@ class Containers:
             return self.cases(owner, lambda option: self.item(option, index))
         if owner is FLUENTS:
             return self.fluent(index)
+        if isinstance(owner, Series) and owner.factory is not None:
+            made = self.new(owner.factory, []) if owner.factory in (list, set, dict) else owner.factory()
+            value = self.value_for(owner, index, made)
+            self.replace(owner, self.including(dict, owner.items, certain([pair(index, value)])))
+            return value
         if kind_of(index) is slice and kind_of(owner) in (list, tuple):
             return self._slice(owner, index)
         if not isinstance(owner, Series) or owner.kind is set or owner.is_constant:
@@ -335,12 +347,12 @@ def packed(items: Sequence[Item], most: float = math.inf, ranks: Sequence[Node] 
     return result
 
 
-def unchanged(sources: Sequence[Any], items: Iterable[Item]) -> Iterable[Item]:
+def unchanged(sources: Sequence[Any], items: Iterable[Any]) -> Iterable[Any]:
     """Items that were read from the sources in advance, which is right only while those stay as they are."""
     options = (option.of if isinstance(option, View) else option for each in sources for _, option in options_of(each))
     watched = [(option, option.items) for option in options if isinstance(option, Series)]
 
-    def checked() -> Iterable[Item]:
+    def checked() -> Iterable[Any]:
         for item in itertools.chain(items, [None]):
             if any(series.items is not before for series, before in watched):
                 raise Unsupported("a collection changes during a loop over it")

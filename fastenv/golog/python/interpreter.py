@@ -34,6 +34,7 @@ from fastenv.golog.python.state import GologState
 Locals = dict[str, Any]
 _MOST_CALLS = 100  # within calls
 _MOST_UNCERTAIN_ROUNDS = 128  # of a `while` whose end depends on the state
+_MOST_GROWING_ROUNDS = 32  # if a collection that steers it grows too, which makes each round dearer than the last
 
 
 @dataclasses.dataclass
@@ -320,11 +321,22 @@ class Interpreter(Expressions):
 
     def _rounds(self, node: ast.While, frame: Frame, round_: Callable[[], bool], ends: _Exits) -> bool:
         rounds: list[Round] = []
+        sizes: list[int] = []  # of the collections that steer the loop
         steering, writes, uncertain = scopes.steering_names(node), len(self.trace.writes), 0
         # A loop in a generator function may be left by its consumer, so it can repeat itself and still end.
         may_be_endless = not any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
         while uncertain <= _MOST_UNCERTAIN_ROUNDS:
-            rounds = [*rounds[:uncertain], round_of(variables_of(frame, node))]
+            variables = variables_of(frame, node)
+            rounds = [*rounds[:uncertain], round_of(variables)]
+            sizes.append(
+                sum(
+                    len(variables[name].items)
+                    for name in steering & variables.keys()
+                    if isinstance(variables[name], Series)
+                )
+            )
+            if uncertain > _MOST_GROWING_ROUNDS and sizes[-1] > sizes[-2]:
+                break
             if may_be_endless and must_repeat(rounds, self.trace, writes, steering):
                 self.at(node, frame)
                 self.trace.fault(TRUE, "this loop never ends")

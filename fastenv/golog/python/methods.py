@@ -11,14 +11,12 @@ from fastenv.golog.python import reductions
 from fastenv.golog.python.containers import Containers, picked
 from fastenv.golog.python.objects import (
     MISSING,
-    Item,
     Series,
     Unsupported,
     View,
     certain,
     kind_of,
     merge,
-    merge_items,
     pair,
     parts,
 )
@@ -32,19 +30,13 @@ IN_PLACE |= {(set, op): f"{name}_update" for name, op in _SET_METHODS.items() if
 def call_method(containers: Containers, series: Series, name: str, arguments: list[Any]) -> Any:
     """MISSING if the method has to be tabulated."""
     if name == "copy" and not arguments and series.kind is not tuple:
-        return containers.new(series.kind, series.items)
+        copied = containers.new(series.kind, series.items)
+        copied.factory = series.factory
+        return copied
     if name == "clear" and not arguments and series.kind is not tuple:
-        return replace(containers, series, [])
+        return containers.replace(series, [])
     method = _of_dict if series.kind is dict else _of_set if series.kind is set else _of_sequence
     return method(containers, series, name, arguments)
-
-
-def replace(containers: Containers, series: Series, items: Sequence[Item]) -> None:
-    """Change the items, on the present path only."""
-    if series.made_under is None or series.loops != containers.trace.loops:
-        raise Unsupported("it changes a collection that something else holds too")
-    since_made = ir.all_of(term for term in ir.conjuncts(containers.trace.reached()) if term not in series.made_under)
-    series.items = merge_items(since_made, items, series.items)
 
 
 def set_item(containers: Containers, owner: Any, index: Any, value: Any) -> None:
@@ -54,7 +46,7 @@ def set_item(containers: Containers, owner: Any, index: Any, value: Any) -> None
     else:
         hits = zip(containers.slots(series, index), series.items, strict=True)
         items = [(present, merge(hit, value, old)) for hit, (present, old) in hits]
-    replace(containers, series, items)
+    containers.replace(series, items)
 
 
 def delete_item(containers: Containers, owner: Any, index: Any) -> None:
@@ -69,11 +61,11 @@ def _changeable(owner: Any, index: Any) -> Series:
 
 def _drop(containers: Containers, series: Series, hits: Sequence[Node]) -> None:
     kept = zip(series.items, hits, strict=True)
-    replace(containers, series, [(ir.and_(present, ir.not_(hit)), item) for (present, item), hit in kept])
+    containers.replace(series, [(ir.and_(present, ir.not_(hit)), item) for (present, item), hit in kept])
 
 
 def _of_sequence(containers: Containers, series: Series, name: str, arguments: list[Any]) -> Any:
-    change = functools.partial(replace, containers, series)
+    change = functools.partial(containers.replace, series)
     match name if series.kind is list or name in ("count", "index") else "", arguments:
         case "count", [wanted]:
             return values.number(functools.reduce(ir.add, containers.matches(series, wanted), FALSE))
@@ -104,7 +96,7 @@ def _of_set(containers: Containers, series: Series, name: str, arguments: list[A
     if len(arguments) != 1:
         return MISSING
     if name == "add":
-        return replace(containers, series, containers.including(set, series.items, certain(arguments)))
+        return containers.replace(series, containers.including(set, series.items, certain(arguments)))
     if name in ("remove", "discard"):
         containers.require_hashable(arguments[0])
         hits = containers.matches(series, arguments[0])
@@ -123,7 +115,7 @@ def _of_set(containers: Containers, series: Series, name: str, arguments: list[A
     if op is None:
         return values.boolean(tests[name](other))
     result = containers.new(set, combined(containers, op, series, other))
-    return replace(containers, series, result.items) if name.endswith("update") else result
+    return containers.replace(series, result.items) if name.endswith("update") else result
 
 
 def _of_dict(containers: Containers, series: Series, name: str, arguments: list[Any]) -> Any:
@@ -142,5 +134,5 @@ def _of_dict(containers: Containers, series: Series, name: str, arguments: list[
             return value
         case "update", [more]:
             added = containers.pairs(more)
-            return replace(containers, series, containers.including(dict, series.items, added))
+            return containers.replace(series, containers.including(dict, series.items, added))
     return MISSING

@@ -1,5 +1,6 @@
 """What a callback can hold while it is compiled, besides constants and the values of `ir.values`."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -53,6 +54,7 @@ class Series(Opaque):
     items: list[Item]
     made_under: frozenset[Node] | None = None  # what held where it was made; None if it must not change
     loops: int = 0  # how many run-time loops were open there
+    factory: type | None = None  # of a defaultdict
 
     @property
     def is_definite(self) -> bool:
@@ -230,7 +232,8 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, Series):
         operands = [part for present, item in value.items for part in (values.boolean(present), plain(item))]
-        return values.apply(lambda *given: value.kind(itertools.compress(given[1::2], given[::2])), operands)[0]
+        kind = functools.partial(collections.defaultdict, value.factory) if value.factory else value.kind
+        return values.apply(lambda *given: kind(itertools.compress(given[1::2], given[::2])), operands)[0]
     if isinstance(value, View):
         return values.apply(lambda owner: getattr(owner, value.name)(), [plain(value.of)])[0]
     if isinstance(value, OneOf):

@@ -31,7 +31,7 @@ def binary(containers: Containers, op: str, left: Any, right: Any) -> Any:
             return containers.new(list, containers.items(sequence) * times)
     if built and op in SET_OPERATORS and kind_of(left) is set and kinds <= SETS:
         return containers.new(set, combined(containers, op, left, right))
-    if op == "|" and kinds == {dict}:
+    if op == "|" and kinds == {dict} and not any(getattr(each, "factory", None) for each in (left, right)):
         return containers.new(dict, containers.pairs(left) + containers.pairs(right))
     if isinstance(left, OneOf):
         return containers.cases(left, lambda option: binary(containers, op, option, right))

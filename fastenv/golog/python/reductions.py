@@ -2,19 +2,36 @@
 
 import functools
 import itertools
-import operator
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from fastenv.golog.errors import TooLarge
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
-from fastenv.golog.python.containers import Containers, packed
-from fastenv.golog.python.objects import MISSING, Item, Stream, Unsupported, first_of, is_known, kind_of, merge, plain
+from fastenv.golog.python.containers import Containers, counts, packed
+from fastenv.golog.python.objects import (
+    MISSING,
+    Item,
+    Opaque,
+    Series,
+    Stream,
+    Unsupported,
+    first_of,
+    is_known,
+    kind_of,
+    merge,
+    pair,
+    parts,
+    plain,
+)
 from fastenv.golog.python.operators import binary, compare
 
 MOST_UNROLLED = 32  # any, all and sum over more members than this stay loops, if they can
+_MOST_TABULATED = 4  # items
+NUMPY_REDUCTIONS = (np.all, np.amax, np.amin, np.any, np.argmax, np.argmin, np.max, np.mean, np.min, np.sum)
 Key = Callable[[Any], Any] | None
 
 
@@ -114,9 +131,39 @@ def sorted_items(containers: Containers, iterable: Any, key: Key, reverse: Any) 
     return packed(items, ranks=ranks)
 
 
+def numpy_reduction(containers: Containers, function: Any, series: Series) -> Any:
+    """One of `NUMPY_REDUCTIONS`, over a long list of numbers. MISSING if it has to be tabulated."""
+    held = parts(series)
+    if series.kind not in (list, tuple) or len(held) <= _MOST_TABULATED or any(isinstance(n, Opaque) for n in held):
+        return MISSING
+    trace, types = containers.trace, set().union(*map(values.types_of, held))
+    if not (types <= {int, np.int64} or types <= {bool, np.bool_} or types <= {float, np.float64}):
+        return MISSING
+    if function in (np.any, np.all):
+        wanted = containers.truth if function is np.any else lambda item: ir.not_(containers.truth(item))
+        return values.choice(
+            any_(containers, series, wanted), (np.False_, np.True_)[:: 1 if function is np.any else -1]
+        )
+    if function in (np.sum, np.mean):
+        if not types.isdisjoint({float, np.float64}):  # NumPy adds them in an order of its own
+            return MISSING
+        total = sum_(containers, series, np.int64(0))
+        if function is np.mean:
+            return trace.apply(np.divide, total, containers.length(series))
+        return merge(containers.truth(series), total, np.float64(0))
+    beats = "<" if function in (np.min, np.amin, np.argmin) else ">"
+    if function in (np.argmin, np.argmax):
+        ranked = zip(series.items, counts(series.items), strict=False)
+        indexed = Series(list, [(present, pair(values.number(rank), item)) for (present, item), rank in ranked])
+        best = parts(extreme(containers, beats, indexed, lambda each: parts(each)[1], MISSING))[0]
+    else:
+        best = extreme(containers, beats, series, None, MISSING)
+    return trace.apply(lambda number: np.array(number)[()], best)
+
+
 def index_of(containers: Containers, items: list[Item], hits: list[Node]) -> Any:
     containers.trace.fault(ir.not_(ir.any_of(hits)), "ValueError: the value is not in the list")
-    before = itertools.accumulate(map(operator.itemgetter(0), items), ir.add, initial=FALSE)
+    before = counts(items)
     return first_of([(hit, values.number(rank)) for hit, rank in zip(hits, before, strict=False) if hit is not FALSE])
 
 

@@ -34,32 +34,41 @@ def definition(function: types.FunctionType) -> Definition | None:
 
 @functools.lru_cache(maxsize=16)
 def _definitions(text: str) -> dict[tuple[str, int], list[tuple[types.CodeType, Definition]]]:
+    """The functions of a file, by their name and first line."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-            module = compile(tree, "", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+            pairs = [*_named_functions(tree), *_lambdas(tree, ast.parse(text))]
     except (SyntaxError, ValueError):
         return {}
-    nodes: dict[tuple[str, int], list[Definition]] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, Definition):
-            first_line = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            nodes.setdefault((getattr(node, "name", "<lambda>"), first_line), []).append(node)
     found: dict[tuple[str, int], list[tuple[types.CodeType, Definition]]] = {}
-    for code in _nested(module):
-        key = code.co_name, code.co_firstlineno
-        # Lambdas may share a line: the right one is the innermost whose body holds all of the code.
-        holding = [node for node in nodes.get(key, ()) if len(nodes[key]) == 1 or _holds(node, code)]
-        found.setdefault(key, []).extend((code, node) for node in holding[-1:])
+    for code, node in pairs:
+        found.setdefault((code.co_name, _first_line(node)), []).append((code, node))
     return found
 
 
-def _holds(node: Any, code: types.CodeType) -> bool:
-    body = node.body
-    spans = [((line, column), (last, end)) for line, last, column, end in code.co_positions() if column or end]
-    first, final = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    inside = [first <= start and stop <= final for start, stop in spans if start != (node.lineno, node.col_offset)]
-    return bool(inside) and all(inside)
+def _named_functions(tree: ast.Module) -> list[tuple[types.CodeType, Definition]]:
+    nodes = {(node.name, _first_line(node)): node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    return [(code, nodes[key]) for code in _compiled(tree) if (key := (code.co_name, code.co_firstlineno)) in nodes]
+
+
+def _lambdas(tree: ast.Module, copy: ast.Module) -> list[tuple[types.CodeType, Definition]]:
+    """Lambdas may share a line, so in a copy of the tree each is given a line of its own."""
+    nodes: list[ast.Lambda] = []
+    for node, twin in zip(ast.walk(tree), ast.walk(copy), strict=True):
+        if isinstance(node, ast.Lambda) and isinstance(twin, ast.Lambda):
+            nodes.append(node)
+            twin.lineno, twin.end_lineno = len(nodes), len(nodes) + 1
+    codes = _compiled(copy) if nodes else ()
+    return [(code, nodes[code.co_firstlineno - 1]) for code in codes if code.co_name == "<lambda>"]
+
+
+def _first_line(node: Definition) -> int:
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+
+
+def _compiled(tree: ast.Module) -> Iterator[types.CodeType]:
+    return _nested(compile(tree, "", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:

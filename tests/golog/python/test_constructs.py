@@ -190,6 +190,19 @@ COMPILED = {
     "partial and reduce": "return functools.reduce(lambda a, c: (a * 2 + c[0]) % 7, dots, x)",
     "defaultdict with every key": "return NEXT[x]",
     "strings": "return len('-'.join(str(n) for n in at).split('-') + ['a']) + 'abcde'.index('abcde'[x])",
+    "local defaultdict": (
+        "d = collections.defaultdict(list)\nfor r, c in dots:\n    d[r].append(c)\nreturn sum(d[x]) + len(d)"
+    ),
+    "map over two": "return tuple(map(operator.add, at, (1, 0))) in CELLS",
+    "combinations": "return sum(a[0] == b[0] for a, b in itertools.combinations(dots, 2)) + (type(dots) is list)",
+    "product": "return sum(a[0] == b for a, b in itertools.product(dots, [1, y]))",
+    "numpy over a long list": "far = [abs(c[0] - x) + c[1] for c in dots]\nreturn np.min(far) + 9 * np.argmax(far)",
+    "numpy sums": (
+        "on = [c in dots for c in CELLS]\nreturn np.sum(on) + np.mean(on) + 50 * np.any(on) + np.all(on[1:7:5] * 3)"
+    ),
+    "long comprehensions": (
+        "return sum(n * x for n in range(40) if n % 5 < y) + any(1 / (n - x - 36) > 5 for n in range(40))"
+    ),
     "not callable": "return x() if y > 2 else 1",
     "no such method": "own = [x]\nreturn own.push(1) if y > 2 else 1",
     "not a number": "return None if x > y else 1",

@@ -59,6 +59,9 @@ UNCOMPILED = {
     "growing defaultdict": "k += LAZY[n]  # here",
     "hidden randomness": "n = NOISY[n]  # here",
     "try": "try:  # here\n    k = [1, 2][n]\nexcept IndexError:\n    pass",
+    "walk with no visible bound": (
+        "seen, m = set(), n\nwhile m not in seen:  # here\n    seen.add(m)\n    m = (m + len(seen) * k) % 6"
+    ),
     "iterator used twice": "g = iter([1, n])\nnext(g)\nk = next(g)  # here",
     "late binding": "fs = [lambda: v for v in (x for x in range(3) if x <= n)]\nk = fs[0]()  # here",
     "list changed under zip": "xs = [1, 2]\nfor a, b in zip(xs, xs):\n    xs[1] = n  # here",

@@ -37,10 +37,10 @@ def first_reward(domain):
 
 
 def test_lambdas_that_share_a_line():
-    bodies = ["s", "True", "(1, 2)", "s + 1", "s + 2", "lambda t: t - s", "[s for _ in s]", "s if s else None"]
+    bodies = ["s", "True", "None", "(1, 2)", "s + 1", "s + 2", "lambda t: t - s", "[s for _ in s]", "s if s else None"]
     functions = module_of(f"all = [{', '.join(f'lambda s: {body}' for body in bodies)}]").all
     assert [ast.unparse(definition(function).body) for function in functions] == bodies
-    assert ast.unparse(definition(functions[5](0)).body) == "t - s"
+    assert ast.unparse(definition(functions[6](0)).body) == "t - s"
 
 
 def test_decorated_functions_methods_and_namesakes():
