@@ -83,8 +83,10 @@ def _positional(containers: Containers, call: Call, function: Any, given: list[A
             return containers.length(value)
         case "bool", [value]:
             return values.boolean(containers.truth(value))
-        case "list" | "tuple" | "set", [] | [_]:
-            return containers.new(function, containers.items(given[0], function is not set) if given else [])
+        case "list" | "tuple", [] | [_]:
+            return containers.new(function, containers.items(given[0]) if given else [])
+        case "set", [] | [_]:
+            return containers.set_of(given[0] if given else ())
         case "defaultdict", [type() as factory] if factory in (bool, int, float, str, list, set, dict):
             table = containers.new(dict, [])
             table.factory = factory
@@ -116,8 +118,7 @@ def _positional(containers: Containers, call: Call, function: Any, given: list[A
             return replayed(containers, unchanged(given, containers.items(sequence)[::-1]))
         case "pairwise", [Series() | OneOf() as sequence]:
             items = packed(containers.items(sequence))
-            rows = [(on, containers.new(tuple, certain((a, b)))) for (_, a), (on, b) in itertools.pairwise(items)]
-            return replayed(containers, unchanged(given, rows))
+            return _rows(containers, unchanged(given, itertools.pairwise(items)))
         case "isinstance", [Series() as series, kinds] if not isinstance(kinds, Opaque):
             return trace.apply(issubclass, collections.defaultdict if series.factory else series.kind, kinds)
         case "abs", [values.Number() as number]:

@@ -13,7 +13,7 @@ from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
 from fastenv.golog.ir.expressions import FALSE
 from fastenv.golog.ir.trace import Trace
-from fastenv.golog.python import methods, purity, reductions
+from fastenv.golog.python import methods, purity, reductions, set_order
 from fastenv.golog.python.built_ins import call_built_in, key_function, reading_ahead, replayed
 from fastenv.golog.python.containers import Containers, unchanged
 from fastenv.golog.python.objects import (
@@ -225,6 +225,8 @@ class Calls(abc.ABC):
                 value = Series(list, self.containers.items(value))
         if callable(value) and not isinstance(value, type) and not purity.is_pure(value):
             raise Unsupported(f"{value!r} is passed to a function that cannot be read")
+        if kind_of(value) is set and name != "frozenset":
+            value = set_order.in_order(value)
         return exported(value, kept=name in purity.KEEPS_ARGUMENTS or purity.is_plain_class(function))
 
     def _method(self, owner: Any, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:

@@ -12,6 +12,7 @@ from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
 from fastenv.golog.ir.trace import Trace
+from fastenv.golog.python import set_order
 from fastenv.golog.python.objects import (
     FLUENTS,
     MISSING,
@@ -40,12 +41,12 @@ from fastenv.golog.python.objects import (
 )
 
 SETS = {set, frozenset}
-_MOST_ORDERED = 8  # items of a set that is put in Python's own order even where no order is needed
 
 
 class Containers:
     def __init__(self, trace: Trace, fluent_numbers: dict[Any, int]) -> None:
         self.trace, self.fluent_numbers = trace, fluent_numbers
+        self._orders_ignored = 0
 
     def cases(self, value: Any, function: Callable[[Any], Any]) -> Any:
         """The function's result for whichever object the value is."""
@@ -68,10 +69,27 @@ class Containers:
         listed = items if kind is list else self.including(kind, [], items)
         return Series(kind, listed, frozenset(ir.conjuncts(self.trace.reached())), self.trace.loops)
 
+    def set_of(self, iterable: Any) -> Series:
+        before = self._orders_ignored
+        made: Series = self.new(set, self.items(iterable, ordered=False))
+        if kind_of(iterable) in (*SETS, dict):
+            made.remake = set_order.result_of(set, iterable)
+        elif self._orders_ignored != before:
+            made.remake = set_order.unknown
+        return made
+
+    def derived_set(self, items: Iterable[Item], function: Callable[..., Any], *operands: Any) -> Series:
+        """The set of the items, which in Python is the function's result."""
+        made: Series = self.new(set, items)
+        made.remake = set_order.result_of(function, *operands)
+        return made
+
     def fresh(self, result: Any) -> Any:
         """A new collection from real code, in the form that the callback can go on to change."""
         kind = kind_of(result)
-        if kind is list or (kind in (set, dict) and is_known(result)):
+        if kind is set and is_known(result):
+            return self.derived_set(certain(result), lambda: result)
+        if kind is list or (kind is dict and is_known(result)):
             return self.new(kind, self.pairs(result) if kind is dict else self.items(result))
         return result
 
@@ -92,12 +110,14 @@ class Containers:
                 items.append((added, item))
         return items
 
-    def replace(self, series: Series, items: Sequence[Item]) -> None:
+    def replace(self, series: Series, items: Sequence[Item], *, only_adds: bool = False) -> None:
         """Change the items, on the present path only."""
         if series.made_under is None or series.loops != self.trace.loops:
             raise Unsupported("it changes a collection that something else holds too")
         since_made = ir.all_of(term for term in ir.conjuncts(self.trace.reached()) if term not in series.made_under)
         series.items = merge_items(since_made, items, series.items)
+        if series.kind is set and (series.remake or not only_adds):
+            series.remake = set_order.unknown
 
     def require_hashable(self, key: Any) -> None:
         if isinstance(key, OneOf):
@@ -149,9 +169,10 @@ class Containers:
                 for items in self.trace.under(holds, functools.partial(self.items, option, ordered))
             ]
             return unchanged([iterable], first_of(listed, merge_items))
-        if isinstance(iterable, Series) and not ordered and len(iterable.items) > _MOST_ORDERED:
+        if isinstance(iterable, Series) and not ordered:
+            self._orders_ignored += 1
             return unchanged([iterable], iterable.items)
-        table = self.trace.apply(list, self.fluent_numbers if iterable is FLUENTS else plain(iterable))
+        table = self.trace.apply(list, self.fluent_numbers if iterable is FLUENTS else set_order.in_order(iterable))
         if not values.is_symbolic(table):
             return unchanged([iterable], certain(table))
         longest = max(map(len, values.possible(table)))
@@ -159,7 +180,7 @@ class Containers:
         return unchanged([iterable], [(ir.not_(absent), item) for item, absent, _ in found])
 
     def items(self, iterable: Any, ordered: bool = True) -> list[Item]:
-        if isinstance(iterable, Series) and (iterable.kind in (list, tuple) or (iterable.kind is set and not ordered)):
+        if isinstance(iterable, Series) and iterable.kind in (list, tuple):
             return iterable.items
         items: list[Item] = []
         self.each(iterable, lambda present, item: items.append((present, item)), ordered)

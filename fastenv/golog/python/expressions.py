@@ -12,7 +12,7 @@ from fastenv.golog.errors import within
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir import values
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
-from fastenv.golog.python import methods, reductions
+from fastenv.golog.python import methods, reductions, set_order
 from fastenv.golog.python.calls import Calls
 from fastenv.golog.python.objects import (
     MISSING,
@@ -43,7 +43,6 @@ SYMBOLS: dict[type, str] = {
 }
 _UNARY: dict[type, Any] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
 _CONVERSIONS: dict[int, Any] = {-1: lambda value: value, ord("s"): str, ord("r"): repr, ord("a"): ascii}
-_KINDS: dict[type, type] = {ast.Tuple: tuple, ast.List: list, ast.Set: set, ast.ListComp: list, ast.SetComp: set}
 
 
 class _Comprehension(Frame):
@@ -94,15 +93,18 @@ class Expressions(Calls):
                 return self.trace.branch(self.condition(node.test, frame), chosen, otherwise, merge)
             case ast.Compare():
                 return self._chain(self.value(node.left, frame), node.ops, node.comparators, frame)
-            case ast.Tuple() | ast.List() | ast.Set():
-                return containers.new(_KINDS[type(node)], self._elements(node.elts, frame))
+            case ast.Tuple() | ast.List():
+                return containers.new(tuple if isinstance(node, ast.Tuple) else list, self._elements(node.elts, frame))
+            case ast.Set():
+                return self._set(node, frame)
             case ast.Dict():
                 return self._dictionary(node, frame)
             case ast.GeneratorExp():
                 return self._comprehension(node.elt, node.generators, frame)
-            case ast.ListComp() | ast.SetComp():
-                stream = self._comprehension(node.elt, node.generators, frame)
-                return containers.new(_KINDS[type(node)], containers.items(stream, isinstance(node, ast.ListComp)))
+            case ast.ListComp():
+                return containers.new(list, containers.items(self._comprehension(node.elt, node.generators, frame)))
+            case ast.SetComp():
+                return containers.set_of(self._comprehension(node.elt, node.generators, frame))
             case ast.DictComp():
                 element = ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)
                 return containers.new(dict, containers.pairs(self._comprehension(element, node.generators, frame)))
@@ -253,6 +255,13 @@ class Expressions(Calls):
             else:
                 items.append((TRUE, self.value(node, frame)))
         return items
+
+    def _set(self, node: ast.Set, frame: Frame) -> Series:
+        made: Series = self.containers.new(set, self._elements(node.elts, frame))
+        # Python fills the set in another way if it has a starred part, or holds nothing but literals.
+        if any(isinstance(each, ast.Starred) for each in node.elts) or not names_in(node.elts):
+            made.remake = set_order.unknown
+        return made
 
     def _dictionary(self, node: ast.Dict, frame: Frame) -> Series:
         items: list[Item] = []

@@ -29,6 +29,8 @@ IN_PLACE |= {(set, op): f"{name}_update" for name, op in _SET_METHODS.items() if
 
 def call_method(containers: Containers, series: Series, name: str, arguments: list[Any]) -> Any:
     """MISSING if the method has to be tabulated."""
+    if name == "copy" and not arguments and series.kind is set:
+        return containers.derived_set(series.items, set.copy, series)
     if name == "copy" and not arguments and series.kind is not tuple:
         copied = containers.new(series.kind, series.items)
         copied.factory = series.factory
@@ -96,7 +98,7 @@ def _of_set(containers: Containers, series: Series, name: str, arguments: list[A
     if len(arguments) != 1:
         return MISSING
     if name == "add":
-        return containers.replace(series, containers.including(set, series.items, certain(arguments)))
+        return containers.replace(series, containers.including(set, series.items, certain(arguments)), only_adds=True)
     if name in ("remove", "discard"):
         containers.require_hashable(arguments[0])
         hits = containers.matches(series, arguments[0])
@@ -114,7 +116,7 @@ def _of_set(containers: Containers, series: Series, name: str, arguments: list[A
     other = containers.new(set, containers.items(arguments[0], ordered=False))
     if op is None:
         return values.boolean(tests[name](other))
-    result = containers.new(set, combined(containers, op, series, other))
+    result = containers.derived_set(combined(containers, op, series, other), getattr(set, name), series, *arguments)
     return containers.replace(series, result.items) if name.endswith("update") else result
 
 

@@ -55,6 +55,7 @@ class Series(Opaque):
     made_under: frozenset[Node] | None = None  # what held where it was made; None if it must not change
     loops: int = 0  # how many run-time loops were open there
     factory: type | None = None  # of a defaultdict
+    remake: Callable[[], Any] | None = None  # gives a set with its members in Python's order; see `set_order`
 
     @property
     def is_definite(self) -> bool:
@@ -232,7 +233,7 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, Series):
         operands = [part for present, item in value.items for part in (values.boolean(present), plain(item))]
-        kind = functools.partial(collections.defaultdict, value.factory) if value.factory else value.kind
+        kind: Any = functools.partial(collections.defaultdict, value.factory) if value.factory else value.kind
         return values.apply(lambda *given: kind(itertools.compress(given[1::2], given[::2])), operands)[0]
     if isinstance(value, View):
         return values.apply(lambda owner: getattr(owner, value.name)(), [plain(value.of)])[0]

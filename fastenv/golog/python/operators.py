@@ -30,7 +30,9 @@ def binary(containers: Containers, op: str, left: Any, right: Any) -> Any:
         if kind_of(sequence) is list and type(times) is int:
             return containers.new(list, containers.items(sequence) * times)
     if built and op in SET_OPERATORS and kind_of(left) is set and kinds <= SETS:
-        return containers.new(set, combined(containers, op, left, right))
+        return containers.derived_set(
+            combined(containers, op, left, right), _BITWISE.get(op, operator.sub), left, right
+        )
     if op == "|" and kinds == {dict} and not any(getattr(each, "factory", None) for each in (left, right)):
         return containers.new(dict, containers.pairs(left) + containers.pairs(right))
     if isinstance(left, OneOf):

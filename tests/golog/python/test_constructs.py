@@ -203,6 +203,11 @@ COMPILED = {
     "long comprehensions": (
         "return sum(n * x for n in range(40) if n % 5 < y) + any(1 / (n - x - 36) > 5 for n in range(40))"
     ),
+    "order of a set": (
+        "near = {(x + a, y + b) for a in (-1, 0, 1) for b in (-1, 1)}\nnear.add(at)\n"
+        "sets = near, near - {at, (1, 1)}, near & set(CELLS), near.union([(0, 0)]), near.copy(), set(near)\n"
+        "return sum(n * (c[0] + 7 * c[1]) for each in sets for n, c in enumerate(each))"
+    ),
     "not callable": "return x() if y > 2 else 1",
     "no such method": "own = [x]\nreturn own.push(1) if y > 2 else 1",
     "not a number": "return None if x > y else 1",

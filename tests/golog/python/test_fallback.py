@@ -62,6 +62,7 @@ UNCOMPILED = {
     "walk with no visible bound": (
         "seen, m = set(), n\nwhile m not in seen:  # here\n    seen.add(m)\n    m = (m + len(seen) * k) % 6"
     ),
+    "order of a changed set": "own = {n, 8, 16}\nown.discard(0)\nk = min(own, key=bool) // 8  # here",
     "iterator used twice": "g = iter([1, n])\nnext(g)\nk = next(g)  # here",
     "late binding": "fs = [lambda: v for v in (x for x in range(3) if x <= n)]\nk = fs[0]()  # here",
     "list changed under zip": "xs = [1, 2]\nfor a, b in zip(xs, xs):\n    xs[1] = n  # here",
