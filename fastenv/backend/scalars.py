@@ -28,7 +28,7 @@ def _lowest_bit(_typing: Any, _word: Any) -> Any:
 
 
 @primitive(_lowest_bit)
-def lowest_bit(word: int) -> int:
+def lowest_bit(word: int | np.int64) -> int:
     """The position of the lowest bit that is set."""
     return (int(word) & -int(word)).bit_length() - 1
 

@@ -18,6 +18,14 @@ def set_field(state: State, position: Any, mask: Any, code: Any) -> None:
     state[word] = np.int64(state[word]) & ~(mask << shift) | code << shift
 
 
+def set_once(state: State, written: State, position: Any, mask: Any, code: Any) -> bool:
+    """False if the field was set to another code before. `written` marks the fields that have been set."""
+    agrees = (field(written, position, mask) == 0) | (field(state, position, mask) == code)
+    set_field(written, position, mask, mask)
+    set_field(state, position, mask, code)
+    return agrees
+
+
 def bits_from(state: State, position: Any) -> Any:
     """32 bits from a position on, under garbage. Those past the end of the state are garbage too."""
     word = position >> 5

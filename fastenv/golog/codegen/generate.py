@@ -3,7 +3,6 @@
 No name or string from the domain appears in it, but in comments.
 """
 
-import collections
 import contextlib
 import dataclasses
 import itertools
@@ -12,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from fastenv.golog.codegen.layout import WORD, Layout
 from fastenv.golog.codegen.writer import Tables, Writer
+from fastenv.golog.codegen.writes import write_all
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir.domain import OUTCOME, Domain, Phase, Schema, parameters
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
@@ -20,8 +20,9 @@ ILLEGAL, UNPAID = -1, -2  # what `act` returns, besides 0 and a fault
 _HEADER = """\
 from math import inf, nan
 
-from fastenv.backend.scalars import lowest_bit, select, spread_bits
-from fastenv.golog.codegen.fields import bits_from, entry, field, set_field
+from fastenv.backend.scalars import lowest_bit, scratch, select, spread_bits
+from fastenv.golog.codegen.fields import bits_from, entry, field, set_field, set_once
+from fastenv.model.rules import copy_row
 """
 _ARGUMENTS = "integers, reals, state"
 _MOST_LINES = 300  # of masks in one function: Numba's compile time grows faster than a function's length
@@ -36,7 +37,7 @@ class Generated:
 
 def generate(domain: Domain, layout: Layout) -> Generated:
     generator = _Generator(domain, layout)
-    generator.write_all()
+    generator.write_functions()
     return Generated("\n\n".join([_HEADER, *generator.functions]), generator.tables, tuple(generator.faults))
 
 
@@ -50,7 +51,7 @@ class _Generator:
         self.schemas = [schema for schema in domain.schemas if schema.count]
         self.firsts = [0, *itertools.accumulate(schema.count for schema in self.schemas)]
 
-    def write_all(self) -> None:
+    def write_functions(self) -> None:
         for number, schema in enumerate(self.schemas):
             self._action(f"act_{number}", schema)
         self._dispatch("act", "action", ", outcome, commit", self.firsts, lambda n, rest: f"act_{n}({rest})")
@@ -59,7 +60,7 @@ class _Generator:
         with self._function("pay") as out:
             self._leave_on_fault(out, self.domain.reward, "return 0.0, {}")
             reward = out.number(self.domain.reward.value)
-            self._writes(out, self.domain.reward)
+            write_all(out, self.domain.reward.writes, self._fault_number)
             out.line(f"return {reward} + 0.0, 0")
         self._question("at_goal", self.domain.goal or Phase())
         self._question("must_stop", self.domain.stop)
@@ -109,7 +110,7 @@ class _Generator:
                 out.line(f"return {ILLEGAL}", "illegal")
             with out.block("if commit:", lazy=True):
                 self._leave_on_fault(out, schema.effect, "return {}")
-                self._writes(out, schema.effect)
+                write_all(out, schema.effect.writes, self._fault_number)
             out.line(f"return {0 if schema.paid else UNPAID}")
 
     def _probabilities(self) -> None:
@@ -138,46 +139,13 @@ class _Generator:
     def _leave_on_fault(self, out: Writer, phase: Phase, statement: str) -> None:
         fault = FALSE
         for condition, message in reversed(phase.faults):
-            fault = ir.select(condition, ir.constant(self.faults.setdefault(message, len(self.faults) + 1)), fault)
+            fault = ir.select(condition, ir.constant(self._fault_number(message)), fault)
         if fault is not FALSE:
             with out.block(f"if {out.number(fault)} != 0:"):
                 out.line(statement.format(out.number(fault)))
 
-    def _writes(self, out: Writer, phase: Phase) -> None:
-        """Everything is computed first, as it reads the state before the writes."""
-        statements: list[str] = []
-        pending: dict[int, Node] = {}  # writes to known fluents, which are merged word by word
-
-        def flush() -> None:
-            words: dict[int, collections.Counter[Node]] = collections.defaultdict(collections.Counter)
-            masks: dict[int, int] = collections.defaultdict(int)
-            for fluent, code in pending.items():
-                word, shift = divmod(self.layout.positions[fluent], WORD)
-                words[word][code] += 1 << shift
-                masks[word] |= self.layout.mask(fluent) << shift
-            for word, codes in words.items():
-                parts = " | ".join(out.number(ir.multiply(code, ir.constant(ones))) for code, ones in codes.items())
-                statements.append(f"set_field(state, {word * WORD}, {masks[word]:#x}, {parts})")
-            pending.clear()
-
-        touched: set[int] = set()  # by the statements so far
-        for write in phase.writes:
-            if not all(fluent in self.layout.positions for fluent in write.fluents):
-                continue  # it can only write what is there already
-            if write.position.is_constant and (write.condition is TRUE or touched.isdisjoint(write.fluents)):
-                fluent = write.fluents[write.position.data]
-                size = len(self.layout.fluents[fluent].values)
-                old = pending.get(fluent) or ir.read((fluent,), FALSE, size)
-                pending[fluent] = ir.select(write.condition, ir.clamp(write.code, size), old)
-                continue
-            touched.update(pending, write.fluents)
-            flush()
-            position, mask = self.layout.field(write.fluents, write.position)
-            operands = position, ir.select(write.condition, mask, FALSE), ir.select(write.condition, write.code, FALSE)
-            statements.append(f"set_field(state, {', '.join(map(out.number, operands))})")
-        flush()
-        for statement in statements:
-            out.line(statement)
+    def _fault_number(self, message: str) -> int:
+        return self.faults.setdefault(message, len(self.faults) + 1)
 
     def _masks(self) -> None:
         """`scan` writes the legal actions into a zeroed mask; or, when `asking`, only says if there are any."""
@@ -196,9 +164,6 @@ class _Generator:
         # An action whose precondition would fail counts as legal, so that taking it reports the fault.
         allowed = ir.or_(schema.precondition.value, *(condition for condition, _ in schema.precondition.faults))
         variables = [variable for variable in schema.parameters if not variable.is_constant]
-        terms = collections.defaultdict(list)
-        for term in ir.conjuncts(allowed):
-            terms[max((variables.index(variable) for variable in term.free), default=0)].append(term)
 
         def action(known: Sequence[Node]) -> str:
             index = ir.flat_index(known, [variable.size for variable in variables] or None)
@@ -223,13 +188,8 @@ class _Generator:
                 counts = {f"elif {out.condition(full)}:": WORD, **counts}
             report(f"{bits} != 0", {header: f"spread_bits(mask, {start}, {bits}, {n})" for header, n in counts.items()})
 
-        def level(depth: int) -> None:
-            innermost = depth == len(variables) - 1
-            descend = one if innermost else lambda: level(depth + 1)
-            out.each_where(variables[depth], ir.all_of(terms[depth]), descend, words if innermost else None)
-
         if allowed is not FALSE and variables:
-            level(0)
+            out.each_combination(variables, allowed, one, words)
         elif allowed is not FALSE:
             one(out.condition(allowed))
 

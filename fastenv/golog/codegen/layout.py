@@ -73,17 +73,20 @@ class Layout:
         return codes
 
     def range_checks(self) -> NDArray[np.int64]:
-        """(words, 7): the bits in use; then for every other field, and for the rest: mask, addend and carries.
+        """(words, 8): the bits that vary, the value of the others, then mask, addend and carries for alternate fields.
 
         Adding to a field what it lacks of a power of two carries out of it only if its code is too large.
         """
-        checks, parity = np.zeros((self.words, 7), np.int64), 0
+        checks, parity = np.zeros((self.words, 8), np.int64), 0
         for fluent, position in self.positions.items():
             word, shift = divmod(position, WORD)
             mask, parity = self.mask(fluent), 3 - parity
+            if fluent not in self.changing:
+                checks[word, 1] |= self.fluents[fluent].initial << shift
+                continue
             checks[word, 0] |= mask << shift
             parts = mask, mask + 1 - len(self.fluents[fluent].values), mask + 1
-            checks[word, 1 + parity : 4 + parity] |= [part << shift for part in parts]
+            checks[word, 2 + parity : 5 + parity] |= [part << shift for part in parts]
         checks[self.flags // WORD, 0] |= (ENDED | AT_GOAL) << self.flags % WORD
         for position in range(self.program_positions):
             checks[self.first_program_word + position // WORD, 0] |= 1 << position % WORD

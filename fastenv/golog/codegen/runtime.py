@@ -43,21 +43,19 @@ def observe(params: Params, state: State, observation: NDArray[np.int32]) -> Non
             observation[np.uint64(params.observed[fluent, 2] + code)] = 1
 
 
-def state_functions(layout: Layout) -> dict[str, Function]:
+def state_functions(layout: Layout) -> dict[str, Any]:
     flags, words = layout.flags, layout.words
 
     def terminal(params: Params, state: State) -> bool:
         return field(state, flags, ENDED) != 0
 
     def valid(params: Params, state: State) -> bool:
-        wrong = 0
+        wrong = np.int64(field(state, flags, ENDED | AT_GOAL) == AT_GOAL)
         for word in range(words):
             bits, checks = np.int64(state[word]), params.range_checks[word]
-            wrong |= (
-                bits & ~checks[0]
-                | (bits & checks[1]) + checks[2] & checks[3]
-                | (bits & checks[4]) + checks[5] & checks[6]
-            )
+            wrong |= bits & ~checks[0] ^ checks[1]
+            wrong |= (bits & checks[2]) + checks[3] & checks[4]
+            wrong |= (bits & checks[5]) + checks[6] & checks[7]
         return wrong == 0
 
     return {"reset": reset, "observe": observe, "terminal": terminal, "valid": valid}

@@ -17,7 +17,17 @@ from fastenv.golog.ir.expressions import Node
 _BOOLEAN_OPS = ("not", "and", "any", *ir.COMPARISONS)
 _MOST_UNROLLED_CHUNKS = 8
 _MOST_OPERANDS = 32  # in one statement
+_MOST_SINGLE_TESTS = 4  # in a conjunction
+_FORMS = {
+    "read": "field(state, {}, {})",
+    "fields": "field(state, {}, {})",
+    "bits": "bits_from(state, {})",
+    "~": "~{}",
+    "truncated": "int({})",
+}
 _CHUNK_VARIABLES = 10_000  # added to a variable's number
+
+Words = Callable[[Node, str], None]  # takes the number of a chunk of 32 values, and the name of their bits
 
 
 class Tables:
@@ -52,7 +62,7 @@ class Writer:
         self._scopes = [_Scope(None, True)]
         self._numbers = itertools.count()
         self._booleans: set[str] = set()
-        self._fields: dict[Node, tuple[Node, Node]] = {}
+        self._operands_of: dict[Node, Sequence[Node]] = {}
 
     @property
     def lines(self) -> list[str]:
@@ -89,10 +99,22 @@ class Writer:
         name = self._name(node)
         return f"select({name}, 1, 0)" if name in self._booleans else name
 
-    def each_where(
-        self, each: Node, condition: Node, found: Callable[[], None], words: Callable[[Node, str], None] | None = None
+    def each_combination(
+        self, variables: Sequence[Node], condition: Node, found: Callable[[], None], words: Words | None = None
     ) -> None:
-        """Write `found` for each value that satisfies the condition or, if possible, `words(chunk, bits)` for 32."""
+        """Write `found` for the values that satisfy the condition or, where possible, `words` for 32 of the last.
+
+        Each conjunct is tested in the outermost loop that knows its variables.
+        """
+        outer, inner = variables[0], variables[1:]
+        if not inner:
+            self._each_where(outer, condition, found, words)
+            return
+        early = ir.all_of(term for term in ir.conjuncts(condition) if term.free.isdisjoint(inner))
+        late = ir.all_of(term for term in ir.conjuncts(condition) if not term.free.isdisjoint(inner))
+        self._each_where(outer, early, lambda: self.each_combination(inner, late, found, words), None)
+
+    def _each_where(self, each: Node, condition: Node, found: Callable[[], None], words: Words | None) -> None:
         chunks = -(-each.size // WORD)
         # A loop over single values is written only once, as nested ones would multiply.
         few = words and chunks <= _MOST_UNROLLED_CHUNKS
@@ -110,7 +132,7 @@ class Writer:
         chunk: Node,
         condition: Node,
         found: Callable[[], None],
-        words: Callable[[Node, str], None] | None,
+        words: Words | None,
     ) -> None:
         bitsets = Bitsets(self.layout, each, chunk)
         translated = {term: bitsets.of(term) for term in ir.conjuncts(condition)}
@@ -151,12 +173,33 @@ class Writer:
         return self._known(root) or ""
 
     def _operands(self, node: Node) -> Sequence[Node]:
-        return () if node.op in ir.LOOPS else self._field(node) if node.op == "read" else node.args
+        if node not in self._operands_of:
+            operands: Sequence[Node] = () if node.op in ir.LOOPS else node.args
+            if node.op == "read":
+                operands = self.layout.field(node.data, node.args[0])
+            elif node.op == "and" and len(operands) > _MOST_SINGLE_TESTS:
+                operands = self._word_by_word(operands)
+            self._operands_of[node] = operands
+        return self._operands_of[node]
 
-    def _field(self, node: Node) -> tuple[Node, Node]:
-        if node not in self._fields:
-            self._fields[node] = self.layout.field(node.data, node.args[0])
-        return self._fields[node]
+    def _word_by_word(self, terms: Sequence[Node]) -> list[Node]:
+        """The same conjunction, with one test for all the fluents in a word that must have a given value."""
+        others, words, seen = [], dict[int, tuple[int, int]](), set()
+        for term in terms:
+            read = term.args[0] if term.op in ("not", "lookup") else term
+            holds = term.data if term.op == "lookup" else (1, 0) if term.op == "not" else (0, 1)
+            fixed = read.op == "read" and read.args[0].is_constant and read.data not in seen
+            if not fixed or holds.count(1) != 1 or holds.index(1) > self.layout.mask(read.data[0]):
+                others.append(term)
+                continue
+            seen.add(read.data)
+            number, shift = divmod(self.layout.positions[read.data[0]], WORD)
+            mask, code = words.get(number, (0, 0))
+            words[number] = mask | self.layout.mask(read.data[0]) << shift, code | holds.index(1) << shift
+        for number, (mask, code) in words.items():
+            fields = ir.make("fields", (ir.constant(number * WORD), ir.constant(mask)), (), (0, mask))
+            others.append(ir.compare("==", fields, ir.constant(code)))
+        return others
 
     def _define(self, node: Node) -> None:
         home = max(
@@ -170,8 +213,9 @@ class Writer:
             self._loop(node, name)
         elif node.op in ("and", "&"):
             spell = self.condition if node.op == "and" else self.number
-            for first in range(0, len(node.args), _MOST_OPERANDS):
-                operands = " & ".join(map(spell, node.args[first : first + _MOST_OPERANDS]))
+            terms = self._operands(node)
+            for first in range(0, len(terms), _MOST_OPERANDS):
+                operands = " & ".join(map(spell, terms[first : first + _MOST_OPERANDS]))
                 self.line(f"{name} {'&=' if first else '='} {operands}")
         else:
             text = self._expression(node)
@@ -191,7 +235,7 @@ class Writer:
                 self.line(f"{name} = True")
                 self.line("break")
 
-            self.each_where(each, body, found, lambda _, bits: self.line(f"{name} |= {bits} != 0"))
+            self._each_where(each, body, found, lambda _, bits: self.line(f"{name} |= {bits} != 0"))
             return
         counter = self.fresh("i")
         self.line(f"{name} = {0.0 if node.real else 0}")
@@ -205,10 +249,9 @@ class Writer:
             first, others = self.condition(node.args[0]), ", ".join(map(self.number, node.args[1:]))
             return f"not {first}" if node.op == "not" else f"select({first}, {others or '-1, 0'})"
         operands = [self.number(operand) for operand in self._operands(node)]
-        forms = {"read": "field(state, {}, {})", "bits": "bits_from(state, {})", "~": "~{}", "truncated": "int({})"}
         if node.op == "clamp":
             return f"min(max({operands[0]}, 0), {node.data - 1})"
-        return forms.get(node.op, f"{{}} {node.op} {{}}").format(*operands)
+        return _FORMS.get(node.op, f"{{}} {node.op} {{}}").format(*operands)
 
     def _lookup(self, node: Node) -> str:
         """Arithmetic, where the table has a simple pattern."""

@@ -15,7 +15,7 @@ from fastenv.golog.ir.expressions import Node
 Actions = Callable[[Do], Sequence[int]]  # the numbers of the ground actions that a step stands for
 
 
-def automaton(name: str, unfolding: Unfolding, actions: Actions) -> Program:
+def automaton(unfolding: Unfolding, actions: Actions) -> Program:
     table, first_branch = _Table(unfolding, actions), [0]
     steps = (step for tree in unfolding.trees for step in nodes(tree) if isinstance(step, Do))
     count = sum(len(actions(step)) for step in steps)  # `mcts` stands for every action
@@ -28,7 +28,7 @@ def automaton(name: str, unfolding: Unfolding, actions: Actions) -> Program:
         for node, (_, instances) in table.tests.items()
     )
     depth = unfolding.depth if unfolding.cut_short else None
-    return Program(name, first_branch, table.branches, tests, tuple(table.messages), depth)
+    return Program(unfolding.procedure.name, first_branch, table.branches, tests, tuple(table.messages), depth)
 
 
 class _Table:

@@ -86,7 +86,7 @@ class Declarations:
         self.symbols: dict[str, None] = {}
         self.callables: dict[str, Declared] = {}
         self._binders: dict[Syntax, Parameter] = {}
-        self._sets: dict[Syntax, tuple[Any, ...]] = {}
+        self._sets: dict[Syntax, Type] = {}
         self._calls: dict[Syntax, set[str]] = {}
         self._listed = 0
         for domain in (each for each in syntax if each.kind == "domain"):
@@ -188,10 +188,10 @@ class Declarations:
             raise unknown("symbol", item, self.symbols, "Declare it in a symbol domain.")
         return "symbol", [item.text]
 
-    def members(self, members: Syntax) -> tuple[Any, ...]:
+    def members(self, members: Syntax) -> Type:
         """Of the set in `x in set`."""
         if members not in self._sets:
-            self._sets[members] = tuple(self.set_of(members, "any").positions)
+            self._sets[members] = self.set_of(members, "any")
         return self._sets[members]
 
     def finite(self, type_: Type, where: Syntax) -> tuple[Any, ...]:

@@ -1,17 +1,18 @@
 """An action's effect. All of it reads the old state, so its statements can conflict but cannot depend on each other."""
 
+import dataclasses
 import functools
-import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from fastenv.golog import limits
 from fastenv.golog.errors import GologError, within
-from fastenv.golog.gpp.evaluate import Evaluator, Scope, comparable
+from fastenv.golog.gpp.declarations import Parameter
+from fastenv.golog.gpp.evaluate import Evaluator, Scope, locate
 from fastenv.golog.gpp.parse import Syntax
 from fastenv.golog.ir import expressions as ir
-from fastenv.golog.ir import values
-from fastenv.golog.ir.domain import OUTCOME, Phase
+from fastenv.golog.ir.domain import OUTCOME, Phase, Write
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
 from fastenv.golog.ir.trace import same_fluent
 
@@ -21,22 +22,25 @@ _FIRST_DRAW = 20_000  # the number of the variable for the first `random`, until
 
 def effect_of(evaluator: Evaluator, what: str, statements: Sequence[Syntax], scope: Scope) -> tuple[Phase, int]:
     """The effect, whose value is the probability of each outcome, and the number of outcomes."""
-    effect = _Effect(evaluator)
+    effect = _Effect(evaluator, what)
     phase = evaluator.phase(what, functools.partial(effect.run, statements, scope))
+    phase = dataclasses.replace(phase, writes=(*phase.writes, *effect.looped_writes))
     outcomes = math.prod(draw.size for draw in effect.draws)
     if outcomes == 1:
-        return Phase(TRUE, phase.writes, phase.faults), 1
+        return dataclasses.replace(phase, value=TRUE), 1
     digits, outcome = {}, ir.variable(OUTCOME, outcomes)
     for number, draw in enumerate(effect.draws):
         stride = math.prod(later.size for later in effect.draws[number + 1 :])
         digits[draw] = ir.lookup([value // stride % draw.size for value in range(outcomes)], outcome)
-    by_draws = Phase(functools.reduce(ir.multiply, effect.probabilities), phase.writes, phase.faults)
+    by_draws = dataclasses.replace(phase, value=functools.reduce(ir.multiply, effect.probabilities))
     return by_draws.rewritten(ir.rewriter(lambda node: digits.get(node, node))), outcomes
 
 
 class _Effect:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator = evaluator
+    def __init__(self, evaluator: Evaluator, what: str) -> None:
+        self.evaluator, self.what = evaluator, what
+        self.looped_writes: list[Write] = []
+        self._loops = 0  # around the statement at hand
         self.draws: list[Node] = []  # one variable for each `random`: the branch that it takes
         self.probabilities: list[Node] = []
 
@@ -57,13 +61,34 @@ class _Effect:
             evaluator.trace.under(holds, lambda: self.run(parts[1:2], scope))
             evaluator.trace.under(ir.not_(holds), lambda: self.run(parts[2:], scope))
         elif node.kind == "each":
-            variables = evaluator.declared.parameters(parts[0])
-            count = math.prod(len(variable.type.positions) for variable in variables)
-            within(count, limits.OPERATIONS, "instances of one effect", node.place, "Use smaller domains.")
-            for members in itertools.product(*(variable.type.positions for variable in variables)):
-                self._statement(parts[1], {**scope, **{v.name: m for v, m in zip(variables, members, strict=True)}})
+            self._forall(node, evaluator.declared.parameters(parts[0]), scope)
         elif node.kind == "random":
             self._random(node, scope)
+
+    def _forall(self, node: Syntax, variables: Sequence[Parameter], scope: Scope) -> None:
+        evaluator = self.evaluator
+        if not variables:
+            self._statement(node.parts[1], scope)
+            return
+
+        def instance(member: Any) -> None:
+            self._forall(node, variables[1:], {**scope, variables[0].name: member})
+
+        members = variables[0].type.values or ()
+        # Each instance of a `random` is a draw of its own.
+        if not evaluator.would_copy_much(len(members)) or any(part.kind == "random" for part in node.walk()):
+            with evaluator.unrolling(len(members)):
+                for member in members:
+                    instance(member)
+            return
+        first, reached = len(self.looped_writes), evaluator.trace.reached()
+        self._loops += 1
+        each, _ = evaluator.loop(node, members, instance)
+        self._loops -= 1
+        self.looped_writes[first:] = [
+            write._replace(condition=ir.and_(reached, write.condition), over=(each, *write.over))
+            for write in self.looped_writes[first:]
+        ]
 
     def _assign(self, node: Syntax, scope: Scope) -> None:
         evaluator, trace, call = self.evaluator, self.evaluator.trace, node.parts[0]
@@ -73,18 +98,19 @@ class _Effect:
         if len(node.parts) == 3:
             old = trace.read(fluents, position, after_writes=False)
             value = evaluator.operate(node.parts[1], node.parts[1].text[0], old, value)
-        domain = evaluator.families[call.parts[0].text].values
-        if values.is_symbolic(value):
-            code, inside = trace.code_for(fluents, position, comparable(value, domain.values or ()))
-        else:  # with no pass over the domain, which a `forall` would repeat
-            code, inside = ir.constant(domain.positions.get(value, 0)), ir.constant(value in domain.positions)
+        code, inside = locate(value, evaluator.families[call.parts[0].text].values)
         evaluator.at = node
         trace.fault(ir.not_(inside), f"the new value of {call.text[:60]} is outside its domain")
+        problem = f"{call.text[:60]} is given two different values in one step"
+        if self._loops:
+            clashing = f"{self.what}, {node.place}: {problem}"
+            self.looped_writes.append(Write(trace.reached(), fluents, position, code, clash=clashing))
+            return
         earlier = trace.writes_to((fluents[position.data],) if position.is_constant else fluents)
         for write in earlier:
             evaluator.spend(node)
             clash = ir.and_(write.condition, same_fluent(fluents, position, write), ir.compare("!=", code, write.code))
-            trace.fault(clash, f"{call.text[:60]} is given two different values in one step")
+            trace.fault(clash, problem)
         trace.write(fluents, position, code)
 
     def _random(self, node: Syntax, scope: Scope) -> None:

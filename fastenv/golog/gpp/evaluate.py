@@ -1,8 +1,9 @@
 """Expressions of a .gpp file, evaluated to values that depend on the state."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -96,8 +97,7 @@ class Evaluator:
                 chosen, otherwise = (functools.partial(self.value, part, scope) for part in parts[1:])
                 return trace.branch(self.condition(parts[0], scope), chosen, otherwise)
             case "member":
-                members = self.declared.members(parts[1])
-                return values.boolean(values.position_in(comparable(self.value(parts[0], scope), members), members)[1])
+                return values.boolean(locate(self.value(parts[0], scope), self.declared.members(parts[1]))[1])
             case "negative":
                 return self.operate(node, "*", -1, self.value(parts[1], scope))
             case "power":
@@ -111,6 +111,8 @@ class Evaluator:
         self.at = at
         if symbol in ir.COMPARISONS:
             return self.trace.compare(symbol, left, right)
+        if symbol == "**" and isinstance(left, values.Number) and right == 2:  # with no table
+            symbol, right = "*", left
         result = self.trace.arithmetic(symbol, left, right)
         if symbol == "*" and not isinstance(result, values.Number):  # repeated squaring would fill the memory
             bits = max((each.bit_length() for each in values.possible(result) if isinstance(each, int)), default=0)
@@ -133,13 +135,37 @@ class Evaluator:
 
     def within_type(self, value: Any, type_: Type, at: Syntax, callee: str) -> tuple[Any, Sequence[Any]]:
         """An argument, and the members of its finite type that it can be. Being none of them is a fault."""
-        self.at, members = at, type_.values or ()
-        value = comparable(value, members)
+        self.at = at
+        members: Sequence[Any] = type_.values or ()
+        value = _comparable(value, members)
         if not isinstance(value, values.Number):
             members = sorted(type_.positions.keys() & values.possible(value), key=type_.positions.__getitem__)
         inside = values.position_in(value, members)[1] if members else FALSE
         self.trace.fault(ir.not_(inside), f"the argument of {callee} is outside its domain")
         return value, members
+
+    def would_copy_much(self, count: int) -> bool:
+        return count > 1 and self._copies * count > _MOST_COPIES
+
+    @contextlib.contextmanager
+    def unrolling(self, count: int) -> Iterator[None]:
+        kept, self._copies = self._copies, self._copies * max(1, count)
+        try:
+            yield
+        finally:
+            self._copies = kept
+
+    def loop(self, node: Syntax, members: Sequence[Any], body: Callable[[Any], Any]) -> tuple[Node, list[Any]]:
+        """Evaluate a body once for all members. Gives their variable, and its value unless it always fails."""
+        kept, self._iterations = self._iterations, self._iterations * len(members)
+        try:
+            within(self._iterations, _MOST_ITERATIONS, "iterations of nested quantifiers", node.place, _FEWER)
+            each, result, record = self.trace.over(members, body)
+        finally:
+            self._iterations = kept
+        for message, holds in record.faults.items():
+            self.trace.add_fault(ir.exists(each, holds), message)
+        return each, result
 
     def _logic(self, node: Syntax, scope: Scope) -> Node:
         def operand(part: Syntax, negated: bool) -> Node:
@@ -161,21 +187,13 @@ class Evaluator:
 
         # A loop in a recursive function would nest, and take exponential time.
         recursive = len(set(self._stack)) < len(self._stack)
-        kept = self._copies, self._iterations
-        try:
-            few = len(members) <= max(1, min(MOST_UNROLLED, _MOST_COPIES // max(1, self._copies)))
-            if few or recursive or not self.families:  # there are no families while initial values are computed
-                self._copies *= len(members)
+        few = len(members) <= MOST_UNROLLED and not self.would_copy_much(len(members))
+        if few or recursive or not self.families:  # there are no families while initial values are computed
+            with self.unrolling(len(members)):
                 found = ir.any_of([witness(member) for member in members])
-            else:
-                self._iterations *= len(members)
-                within(self._iterations, _MOST_ITERATIONS, "iterations of nested quantifiers", node.place, _FEWER)
-                each, result, body = self.trace.over(members, witness)
-                for message, holds in body.faults.items():
-                    self.trace.add_fault(ir.exists(each, holds), message)
-                found = ir.exists(each, result[0] if result else FALSE)
-        finally:
-            self._copies, self._iterations = kept
+        else:
+            each, result = self.loop(node, members, witness)
+            found = ir.exists(each, result[0] if result else FALSE)
         return ir.not_(found) if universal else found
 
     def _call(self, node: Syntax, arguments: list[Any]) -> Any:
@@ -220,7 +238,15 @@ def listed_scope(instances: Sequence[Sequence[tuple[str, Any]]]) -> Scope:
     return {name: values.choice(instance, [each[n][1] for each in instances]) for n, name in enumerate(names)}
 
 
-def comparable(value: Any, members: Sequence[Any]) -> Any:
+def locate(value: Any, domain: Type) -> tuple[Node, Node]:
+    """The position of a value in a finite type, and whether it is there."""
+    if not values.is_symbolic(value):  # with no pass over the domain, which unrolling would repeat
+        return ir.constant(domain.positions.get(value, 0)), ir.constant(value in domain.positions)
+    members = domain.values or ()
+    return values.position_in(_comparable(value, members), members)
+
+
+def _comparable(value: Any, members: Sequence[Any]) -> Any:
     """A value that equals the same members as this one, and whose possible values can be listed."""
     if not (isinstance(value, values.Number) and value.node.real):
         return value

@@ -35,9 +35,9 @@ def ground(name: str, declared: Declarations, program: str | None, depth: int | 
     for assignment in sorted((key for key in calls if isinstance(key, Syntax)), key=lambda key: key.start):
         schemas[assignment] = _assignment(evaluator, assignment, list(calls[assignment]))
     goal, reward = declared.special("goal"), declared.special("reward")
-    at_goal = goal and evaluator.phase("in goal()", lambda: evaluator.condition(goal, {}))
+    at_goal = evaluator.phase("in goal()", lambda: evaluator.condition(goal, {})) if goal else None
     paid = evaluator.phase("in reward()", lambda: evaluator.number(reward, {})) if reward else default_reward(at_goal)
-    table = unfolding and automaton(unfolding.procedure.name, unfolding, _numbering(declared, schemas, calls))
+    table = automaton(unfolding, _numbering(declared, schemas, calls)) if unfolding else None
     return Domain(name, evaluator.fluents, tuple(schemas.values()), paid, at_goal, program=table)
 
 

@@ -64,6 +64,8 @@ def _compile(
 ) -> GologModel:
     if depth is not None:
         depth = checks.whole_number("depth", depth, 1, _DEEPEST)
+    if not isinstance(functions, Mapping):
+        raise TypeError(f"functions must map names to functions, as a dict does, not be a {type(functions).__name__}")
     for key, function in functions.items():
         if not callable(function):
             raise TypeError(f"functions[{key!r}] must be callable, not {function!r}")

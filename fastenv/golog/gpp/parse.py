@@ -113,7 +113,8 @@ def string_value(token: Syntax) -> str:
 
 
 def parse(source: Source) -> tuple[Syntax, ...]:
-    parser, recent = _parser().parse_interactive(source.text), []
+    parser = _parser().parse_interactive(source.text)
+    recent: list[lark.Token] = []
     try:
         for token in parser.iter_parse():
             recent = [*recent[-2:], token]
@@ -170,9 +171,9 @@ def _syntax_error(source: Source, error: Any, recent: list[lark.Token], accepted
     if found == '"':
         return GologError("this string does not end on its line", place, 'Close it with ".')
     advice = _expected(accepted)
-    if "SEMICOLON" in accepted and "LBRACE" not in accepted and before and before[-1].line != error.line:
+    if token and "SEMICOLON" in accepted and "LBRACE" not in accepted and before and before[-1].line != error.line:
         advice += f" Is a `;` missing at the end of line {before[-1].line}?"
-    if found in _RESPELLED and not accepted.isdisjoint({"_AND", "PLUS"}):
+    if found in _RESPELLED and (found != "=" or "COMPARE" in accepted):
         advice = f"Write `{_RESPELLED[found]}`."
     keywords = [text for text in _literals().values() if text.isalpha()]
     for word, _ in reversed(suspects):

@@ -31,6 +31,13 @@ class Write(NamedTuple):
     fluents: tuple[int, ...]
     position: Node
     code: Node
+    over: tuple[Node, ...] = ()  # it is made for every value of these loop variables, outermost first
+    clash: str = ""  # with `over`: the fault if the phase also gives one of these fluents another value
+
+    def rewritten(self, rewrite: Rewrite) -> "Write":
+        return self._replace(
+            condition=rewrite(self.condition), position=rewrite(self.position), code=rewrite(self.code)
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Phase:
     faults: tuple[tuple[Node, str], ...] = ()  # the first that holds is reported
 
     def rewritten(self, rewrite: Rewrite) -> "Phase":
-        writes = (Write(rewrite(w.condition), w.fluents, rewrite(w.position), rewrite(w.code)) for w in self.writes)
+        writes = (write.rewritten(rewrite) for write in self.writes)
         faults = ((rewrite(condition), message) for condition, message in self.faults)
         return Phase(
             rewrite(self.value),

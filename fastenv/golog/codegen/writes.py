@@ -1,0 +1,82 @@
+"""A phase's writes as statements. All that they need is computed from the state as it was before them."""
+
+import collections
+from collections.abc import Callable, Sequence
+
+from fastenv.golog.codegen.layout import WORD
+from fastenv.golog.codegen.writer import Writer
+from fastenv.golog.ir import expressions as ir
+from fastenv.golog.ir.domain import Write
+from fastenv.golog.ir.expressions import FALSE, TRUE, Node
+
+
+def write_all(out: Writer, writes: Sequence[Write], fault_number: Callable[[str], int]) -> None:
+    # A write to fluents that are not stored can only write what is there already.
+    writes = [write for write in writes if all(fluent in out.layout.positions for fluent in write.fluents)]
+    looped = {fluent for write in writes if write.over for fluent in write.fluents}
+    statements = _in_place(out, [write for write in writes if looped.isdisjoint(write.fluents)])
+    if looped:
+        _through_a_copy(out, [write for write in writes if not looped.isdisjoint(write.fluents)], fault_number)
+    for statement in statements:
+        out.line(statement)
+
+
+def _in_place(out: Writer, writes: Sequence[Write]) -> list[str]:
+    """Computes the operands, and returns the statements that store them."""
+    statements: list[str] = []
+    pending: dict[int, Node] = {}  # the codes of known fluents, which are stored word by word
+    touched: set[int] = set()  # by the statements so far
+    for write in writes:
+        if write.position.is_constant and (write.condition is TRUE or touched.isdisjoint(write.fluents)):
+            fluent = write.fluents[write.position.data]
+            size = len(out.layout.fluents[fluent].values)
+            old = pending.get(fluent) or ir.read((fluent,), FALSE, size)
+            pending[fluent] = ir.select(write.condition, ir.clamp(write.code, size), old)
+            continue
+        touched.update(pending, write.fluents)
+        statements += [*_by_word(out, pending), f"set_field(state, {_operands(out, write)})"]
+        pending.clear()
+    return statements + _by_word(out, pending)
+
+
+def _by_word(out: Writer, codes: dict[int, Node]) -> list[str]:
+    words: dict[int, collections.Counter[Node]] = collections.defaultdict(collections.Counter)
+    masks: collections.Counter[int] = collections.Counter()
+    for fluent, code in codes.items():
+        word, shift = divmod(out.layout.positions[fluent], WORD)
+        words[word][code] += 1 << shift
+        masks[word] |= out.layout.mask(fluent) << shift
+    statements = []
+    for word, places in words.items():
+        parts = " | ".join(out.number(ir.multiply(code, ir.constant(ones))) for code, ones in places.items())
+        statements.append(f"set_field(state, {word * WORD}, {masks[word]:#x}, {parts})")
+    return statements
+
+
+def _operands(out: Writer, write: Write) -> str:
+    """A write whose condition fails has an empty mask, which takes no branch."""
+    position, mask = out.layout.field(write.fluents, write.position)
+    guarded = (ir.select(write.condition, operand, FALSE) for operand in (mask, write.code))
+    return ", ".join(map(out.number, (position, *guarded)))
+
+
+def _through_a_copy(out: Writer, writes: Sequence[Write], fault_number: Callable[[str], int]) -> None:
+    """A loop goes on reading the old state while it writes. Its clashes are found as they happen."""
+
+    def loop(write: Write) -> None:
+        def store() -> None:
+            operands = _operands(out, write._replace(condition=TRUE))
+            with out.block(f"if not set_once(after, written, {operands}):"):
+                out.line(f"return {fault_number(write.clash)}")
+
+        out.each_combination(write.over, write.condition, store)
+
+    out.line(f"after, written = scratch({out.layout.words}), scratch({out.layout.words})")
+    out.line("copy_row(state, after)")
+    for write in writes:
+        if not write.over:
+            out.line(f"set_once(after, written, {_operands(out, write)})")
+    for write in writes:
+        if write.over:
+            loop(write)
+    out.line("copy_row(after, state)")

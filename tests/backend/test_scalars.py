@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from fastenv.backend.kernel import specialise
+from fastenv.backend.scalars import lowest_bit, scratch, select, spread_bits
+
+
+@pytest.fixture(params=["compiled", "plain"])
+def run(request):
+    def call(kernel, *arguments):
+        return (specialise(kernel, *arguments) if request.param == "compiled" else kernel)(*arguments)
+
+    return call
+
+
+def test_select_keeps_whole_numbers_exact_and_fractions_whole(run):
+    def kernel(flag):
+        return select(flag, 2**62 + 1, -1), select(flag, 1, 0.5)
+
+    assert (run(kernel, True), run(kernel, False)) == ((2**62 + 1, 1), (-1, 0.5))
+
+
+def test_lowest_bit(run):
+    def kernel(words, found):
+        for index in range(len(words)):
+            found[index] = lowest_bit(words[index])
+
+    found = np.zeros(64, np.int64)
+    run(kernel, np.array([-1 << bit for bit in range(64)]), found)
+    assert found.tolist() == list(range(64))
+
+
+@pytest.mark.parametrize("count", [1, 7, 31, 32])
+def test_spread_bits_writes_only_its_own_bytes(run, count):
+    def kernel(flags, word):
+        spread_bits(flags, 3, word, count)
+
+    flags, word = np.full(40, 9, np.int8), -0x1234_5678_9ABD
+    run(kernel, flags, word)
+    assert flags.tolist() == [9] * 3 + [word >> bit & 1 for bit in range(count)] + [9] * (37 - count)
+
+
+def test_scratch_is_zeroed_each_time_and_separate(run):
+    def kernel(rounds):
+        total = 0
+        for index in range(rounds):
+            first, second = scratch(700), scratch(700)
+            first[index] += 1
+            second[index] += 2
+            for place in range(700):
+                total += np.int64(first[place]) + 10 * np.int64(second[place])
+        return total
+
+    assert run(kernel, 5) == 5 * 21
