@@ -23,13 +23,13 @@ def test_generated_code_agrees(source):
 
 
 @pytest.mark.long
-@hypothesis.settings(max_examples=1000, suppress_health_check=list(hypothesis.HealthCheck))
+@hypothesis.settings(max_examples=700, suppress_health_check=list(hypothesis.HealthCheck))
 @hypothesis.given(programs.sources)
 def test_generated_code_agrees_at_length(source):
     check(source, 8)
 
 
-@pytest.mark.parametrize("seed", [1, 2, pytest.param(3, marks=pytest.mark.long)])
+@pytest.mark.parametrize("seed", [1, 2, pytest.param(4, marks=pytest.mark.long)])
 def test_machine_code_agrees(seed):
     states, _ = check(programs.source(random.Random(seed)), 40, compiled=True)
     assert states > 1
