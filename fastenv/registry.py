@@ -2,6 +2,7 @@
 
 import functools
 import pkgutil
+import warnings
 from typing import Any
 
 import gymnasium
@@ -48,6 +49,8 @@ def register_ids() -> None:
             max_episode_steps=limit,
             kwargs={"source": source, **arguments},
         )
+    # These versions are variants, and Gymnasium's advice to move to the last would change a program's spaces.
+    warnings.filterwarnings("ignore", ".*The environment Golog-v[0-9] is out of date", DeprecationWarning)
     for version in range(_GOLOGGYM_VERSIONS):
         gymnasium.register(
             f"Golog-v{version}",

@@ -16,3 +16,14 @@ def test_public_names_load_on_first_use():
     assert all(getattr(fastenv, name) for name in fastenv.__all__)
     with pytest.raises(AttributeError, match="no attribute 'rollouts_'"):
         _ = fastenv.rollouts_
+
+
+def test_no_golog_version_is_called_out_of_date():
+    script = """
+        import warnings, gymnasium, fastenv
+        from examples.blocksworld_callbacks import blocksworld
+        with warnings.catch_warnings(record=True) as caught:
+            gymnasium.make("Golog-v0", **blocksworld("ab"))
+        print(len(caught))
+    """
+    assert output_of(script) == "0"
