@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fastenv.registry import register_ids
 
 if TYPE_CHECKING:
-    from fastenv import batch, golog, plots, runs, tabular, tcp
+    from fastenv import batch, games, golog, mcts, plots, runs, tabular, tcp
     from fastenv.model import Finite, Model, ModelFault, Outcomes
     from fastenv.rollouts import rollout
     from fastenv.vector import Env, VectorEnv
@@ -23,7 +23,9 @@ __all__ = [
     "Outcomes",
     "VectorEnv",
     "batch",
+    "games",
     "golog",
+    "mcts",
     "plots",
     "rollout",
     "runs",
@@ -31,7 +33,7 @@ __all__ = [
     "tcp",
 ]
 
-_SUBPACKAGES = ("batch", "golog", "model", "plots", "runs", "tabular", "tcp")
+_SUBPACKAGES = ("batch", "games", "golog", "mcts", "model", "plots", "runs", "tabular", "tcp")
 _HOMES = {
     "Env": "vector",
     "Finite": "model",

@@ -1,5 +1,6 @@
 """Checks at the boundary. Kernels check nothing, so every value from a user passes through here first."""
 
+import math
 import operator
 import os
 import secrets
@@ -60,6 +61,13 @@ def reward(name: str, value: Any) -> float:
     array = numbers(name, value)
     if array.ndim or not abs(float(array)) <= float(np.finfo(np.float32).max):
         raise ValueError(f"{name} is {value}, but it must be one finite float32")
+    return float(array)
+
+
+def real_number(name: str, value: Any, least: float = -math.inf) -> float:
+    array = numbers(name, value)
+    if array.ndim or not (np.isfinite(array) and array >= least):
+        raise ValueError(f"{name} must be a finite number{f' of at least {least:g}' * (least > -math.inf)}, not {value!r}")
     return float(array)
 
 

@@ -9,7 +9,7 @@ from fastenv.backend.simd import record
 from fastenv.backend.threads import Task, budgets
 from fastenv.model import Model, random
 from fastenv.model import rules as contract
-from fastenv.model.rules import Row, Rules
+from fastenv.model.rules import Rules
 from fastenv.rollouts.results import Share
 
 
@@ -51,7 +51,7 @@ def _play(rules: Rules, share: Share, walk: Any, budget: int) -> int:
             earned, fault = 0.0, contract.start(rules, state, low, share.high)
         else:
             contract.write_mask(rules, state, mask)
-            action = _uniform_legal(mask, random.draw(low, share.high, random.clock_at(int(step)), random.ACTION))
+            action = contract.uniform_legal(mask, random.draw(low, share.high, random.clock_at(int(step)), random.ACTION))
             if action < 0:
                 fault = contract.DEAD_END
                 break
@@ -79,19 +79,3 @@ def _play(rules: Rules, share: Share, walk: Any, budget: int) -> int:
             step += 1
     walk.episode, walk.step, walk.earned = episode, step, earned
     return fault
-
-
-def _uniform_legal(mask: Row, bits: int) -> int:
-    """One of the actions in the mask, or −1 if there are none."""
-    legal = 0
-    for allowed in mask:
-        legal += int(allowed != 0)
-    if legal == 0:
-        return -1
-    rank, seen, action = int(bits) * legal >> 32, 0, 0
-    if legal == len(mask):
-        return rank
-    for allowed in mask:  # counting to the end beats a mispredicted exit
-        seen += int(allowed != 0)
-        action += int(seen <= rank)
-    return action

@@ -1,0 +1,63 @@
+"""The embedding of every node of a search over a network. Node `round × roots + i` is root i's of that round."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv import checks
+
+
+class Embeddings:
+    """An embedding is an array, or a tuple, list or dict of embeddings."""
+
+    def __init__(self, first: Any, roots: int, rounds: int) -> None:
+        self._structure, self._is_array = first, not isinstance(first, tuple | list | dict)
+        arrays = [np.asarray(leaf) for leaf in _leaves(first, first)]
+        for array in arrays:
+            if array.shape[:1] != (roots,):
+                raise ValueError(f"the root's embedding must have {roots:,} rows, one for each root, not shape {array.shape}")
+        size = rounds * sum(array.nbytes for array in arrays)
+        checks.require_memory(size, f"the embeddings of {roots * rounds:,} nodes", "search fewer roots at a time")
+        self._rounds = [np.empty((rounds, *array.shape), array.dtype) for array in arrays]
+        self._nodes = [store.reshape(rounds * roots, *store.shape[2:]) for store in self._rounds]
+        self.put(0, first)
+
+    def take(self, nodes: NDArray[np.int64]) -> Any:
+        if self._is_array:
+            return self._nodes[0].take(nodes, axis=0)
+        return _rebuilt(self._structure, (store.take(nodes, axis=0) for store in self._nodes))
+
+    def put(self, round_: int, embedding: Any) -> None:
+        leaves = (embedding,) if self._is_array else _leaves(self._structure, embedding)
+        for store, leaf in zip(self._rounds, leaves, strict=True):
+            array, target = np.asarray(leaf), store[round_]
+            if array.shape != target.shape:
+                raise ValueError(f"recurrent's embedding must have the root's shape, {target.shape}, not {array.shape}")
+            if array.dtype is not target.dtype and not _fits(array, target.dtype):
+                raise TypeError(f"recurrent's embedding is {array.dtype}, which does not fit the root's {target.dtype}")
+            target[...] = array
+
+
+def _fits(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    return np.can_cast(array.dtype, dtype, "same_kind") and (dtype.kind == "f" or bool((array.astype(dtype) == array).all()))
+
+
+def _leaves(structure: Any, embedding: Any) -> Iterator[Any]:
+    if not isinstance(structure, tuple | list | dict):
+        yield embedding
+        return
+    keys = structure if isinstance(structure, dict) else range(len(structure))
+    if type(embedding) is not type(structure) or len(embedding) != len(structure) or (keys is structure and keys.keys() != embedding.keys()):
+        raise TypeError("recurrent's embedding must be built as the root's is")
+    for key in keys:
+        yield from _leaves(structure[key], embedding[key])
+
+
+def _rebuilt(structure: Any, leaves: Iterator[Any]) -> Any:
+    if isinstance(structure, dict):
+        return {key: _rebuilt(value, leaves) for key, value in structure.items()}
+    if isinstance(structure, tuple | list):
+        return getattr(type(structure), "_make", type(structure))([_rebuilt(value, leaves) for value in structure])
+    return next(leaves)
