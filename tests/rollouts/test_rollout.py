@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -68,6 +68,7 @@ def test_tcp_machines(name, form, episodes):
 
 
 @given(searched_mdps(rows=(1, 200), actions=(1, 70), limit=st.integers(1, 40)), FORMS, st.integers(1, 700), SEEDS)
+@example(random_mdp(0, 160, 48, outcomes=MOST_OUTCOMES, starts=1, masked=0), "uniform", 99, 0)  # too large to join
 def test_chains_too_large_for_registers(mdp, form, episodes, seed):
     check_chain(mdp, form, episodes, seed)
 
@@ -166,7 +167,8 @@ def test_the_best_policy_earns_its_value():
     [(10, 10**6), pytest.param(4, 25 * 10**8, marks=pytest.mark.long)],
 )
 def test_mean_return_is_the_exact_value(seeds, episodes):
-    exact, spread = evaluate(CLIENT, gamma=1, horizon=100).start_value, rollout(CLIENT, episodes=10**6).returns.std()
+    exact = evaluate(CLIENT, gamma=1, horizon=100).start_value
+    spread = rollout(CLIENT, episodes=10**6, seed=0).returns.std()
     outs = [rollout(CLIENT, episodes=episodes, seed=seed, per_episode=False) for seed in range(seeds)]
     errors = np.array([out.mean_return - exact for out in outs]) * math.sqrt(episodes) / spread
     assert abs(errors.sum()) < 4 * math.sqrt(seeds)

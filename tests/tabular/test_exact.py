@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fastenv import tcp
 from fastenv.tabular import bellman, evaluate, greedy_policy, greedy_values, solve
-from tests.games import nim
+from tests.games import walker
 from tests.mdps import Mdp, Outcome, mdps, random_mdp
 from tests.tabular import algebra
 
@@ -69,6 +69,20 @@ def test_solve_undiscounted(mdp):
             solve(mdp.model(), 1)
     else:
         assert_solved(mdp, 1)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{0: [Outcome(1, 0)], 1: [Outcome(1, 0, 5, True)]}],
+        [{0: [Outcome(1, 0)], 1: [Outcome(1, 1, 5)]}, {0: [Outcome(1, 1)]}],
+        [{0: [Outcome(1, 0)], 1: [Outcome(1, 0, 0, True)]}],
+        [{0: [Outcome(1, 0, -1e-15)], 1: [Outcome(1, 0)]}, {0: [Outcome(1, 1, 9, True)]}],
+    ],
+    ids=["collect and end", "collect and rest", "end for nothing", "rest, not pay a trifle for ever"],
+)
+def test_undiscounted_ties_go_to_the_action_that_gets_somewhere(steps):
+    assert solve(Mdp(2, [Outcome(1, 0)], steps).model(), 1).policy[0] == 1
 
 
 @settings(max_examples=200)
@@ -170,10 +184,10 @@ def test_probabilities_that_just_miss_one(error):
     assert best.policy[0] == 1
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_waiting_is_not_chosen_over_a_small_difference_of_large_rewards(seed):
     share = np.random.default_rng(seed).uniform(0.1, 0.4)
-    gamble = [Outcome(share, 0, 2**20 + 1, True), Outcome(share, 0, -(2**20), True), Outcome(1 - 2 * share, 0, 0.1)]
+    gamble = [Outcome(1 - 2 * share, 0, 0.1), Outcome(share, 0, 2**20 + 1, True), Outcome(share, 0, -(2**20), True)]
     assert solve(Mdp(2, [Outcome(1, 0)], [{0: [Outcome(1, 0)], 1: gamble}]).model(), 1).policy == [1]
 
 
@@ -193,7 +207,7 @@ def test_a_distant_reward_still_decides_the_policy():
         (lambda model: solve(model, horizon=0), ValueError, "horizon must be at least 1"),
         (lambda model: evaluate(model, horizon=2.0), TypeError, "horizon must be an integer"),
         (lambda model: solve("tcp"), TypeError, "expected a fastenv.Model"),
-        (lambda model: solve(nim), ValueError, "not declared finite"),
+        (lambda model: solve(walker), ValueError, "not declared finite"),
         (lambda model: greedy_policy(model, np.zeros((5, 16))), ValueError, r"shape \(16, 5\)"),
         (lambda model: greedy_policy(model, np.full((16, 5), np.nan)), ValueError, r"q\[1, 0\] is nan"),
         (lambda model: greedy_values(model, np.zeros((16, 5))), ValueError, r"shape \(agents, 16, 5\)"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fastenv import tcp
 from fastenv.tabular import ALGORITHMS, grid, solve, train, training
-from tests.games import nim
+from tests.games import walker
 from tests.mdps import MOST_OUTCOMES, SEEDS, Mdp, Outcome, mdps, random_mdp, searched_mdps
 from tests.processes import output_of
 from tests.tabular import algebra, textbook
@@ -149,6 +149,14 @@ def test_a_table_for_each_agent_to_start_from(algorithm):
     assert (q == before).all()
 
 
+@pytest.mark.parametrize("rows", [30, 300], ids=["dense", "listed"])
+def test_a_negligible_trace_is_dropped(rows):
+    steps = [{0: [Outcome(1, (row + 1) % rows, row == 29, row == 29)]} for row in range(rows)]
+    with uncompiled():
+        run = check(Mdp(1, [Outcome(1, 0)], steps), "sarsa_lambda", episodes=1, gamma=0.5, lam=0.25, seed=0)
+    assert np.flatnonzero(run.q).tolist() == list(range(9, 30))  # 8**-20 is the first power below 1e-18
+
+
 def test_a_log_longer_than_its_buffer():
     run = check(MACHINES["client"], "q_learning", CLIENT, episodes=1000, epsilon=1, seed=0, watch=0)
     assert len(run.log.row) > 2**14
@@ -284,7 +292,7 @@ def test_bad_input_is_refused_before_any_work(arguments, error, message):
 
 def test_models_that_cannot_be_learned():
     with pytest.raises(ValueError, match="not declared finite"):
-        train(nim)
+        train(walker)
     with pytest.raises(ValueError, match="2 players"):
         train(dataclasses.replace(CLIENT, num_players=2, player=CLIENT.finite.row))
 
