@@ -67,7 +67,9 @@ def reward(name: str, value: Any) -> float:
 def real_number(name: str, value: Any, least: float = -math.inf) -> float:
     array = numbers(name, value)
     if array.ndim or not (np.isfinite(array) and array >= least):
-        raise ValueError(f"{name} must be a finite number{f' of at least {least:g}' * (least > -math.inf)}, not {value!r}")
+        raise ValueError(
+            f"{name} must be a finite number{f' of at least {least:g}' * (least > -math.inf)}, not {value!r}"
+        )
     return float(array)
 
 

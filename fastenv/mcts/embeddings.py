@@ -17,7 +17,9 @@ class Embeddings:
         arrays = [np.asarray(leaf) for leaf in _leaves(first, first)]
         for array in arrays:
             if array.shape[:1] != (roots,):
-                raise ValueError(f"the root's embedding must have {roots:,} rows, one for each root, not shape {array.shape}")
+                raise ValueError(
+                    f"the root's embedding must have {roots:,} rows, one for each root, not shape {array.shape}"
+                )
         size = rounds * sum(array.nbytes for array in arrays)
         checks.require_memory(size, f"the embeddings of {roots * rounds:,} nodes", "search fewer roots at a time")
         self._rounds = [np.empty((rounds, *array.shape), array.dtype) for array in arrays]
@@ -41,7 +43,9 @@ class Embeddings:
 
 
 def _fits(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
-    return np.can_cast(array.dtype, dtype, "same_kind") and (dtype.kind == "f" or bool((array.astype(dtype) == array).all()))
+    return np.can_cast(array.dtype, dtype, "same_kind") and (
+        dtype.kind == "f" or bool((array.astype(dtype) == array).all())
+    )
 
 
 def _leaves(structure: Any, embedding: Any) -> Iterator[Any]:
@@ -49,7 +53,11 @@ def _leaves(structure: Any, embedding: Any) -> Iterator[Any]:
         yield embedding
         return
     keys = structure if isinstance(structure, dict) else range(len(structure))
-    if type(embedding) is not type(structure) or len(embedding) != len(structure) or (keys is structure and keys.keys() != embedding.keys()):
+    if (
+        type(embedding) is not type(structure)
+        or len(embedding) != len(structure)
+        or (keys is structure and keys.keys() != embedding.keys())
+    ):
         raise TypeError("recurrent's embedding must be built as the root's is")
     for key in keys:
         yield from _leaves(structure[key], embedding[key])

@@ -50,7 +50,9 @@ def make_forest(nodes: int, cells: int, width: int, dtype: DTypeLike, what: str)
     if max(nodes, cells) > MOST_CELLS:
         raise MemoryError(f"{what} would take {size / 1e9:,.1f} GB, more than one tree can address: {advice}")
     reals = np.empty(cells + _SLACK, np.float32)
-    return Forest(np.empty(nodes, NODE), np.empty((nodes, width), dtype), reals, reals.view(np.int32), aligned_zeros(2, np.int64))
+    return Forest(
+        np.empty(nodes, NODE), np.empty((nodes, width), dtype), reals, reals.view(np.int32), aligned_zeros(2, np.int64)
+    )
 
 
 def grown(forest: Forest, nodes: int, cells: int) -> Forest:
@@ -58,7 +60,9 @@ def grown(forest: Forest, nodes: int, cells: int) -> Forest:
     nodes_used, cells_used = forest.used.tolist()
     wanted = ((len(forest.nodes), nodes_used + nodes), (len(forest.reals) - _SLACK, cells_used + cells))
     rooms = [room if needed <= room else max(needed, min(2 * room, MOST_CELLS)) for room, needed in wanted]
-    larger = make_forest(rooms[0], rooms[1], forest.states.shape[1], forest.states.dtype, f"a tree of {nodes_used:,} nodes or more")
+    larger = make_forest(
+        rooms[0], rooms[1], forest.states.shape[1], forest.states.dtype, f"a tree of {nodes_used:,} nodes or more"
+    )
     larger.nodes[:nodes_used], larger.states[:nodes_used] = forest.nodes[:nodes_used], forest.states[:nodes_used]
     larger.integers[:cells_used], larger.used[:] = forest.integers[:cells_used], forest.used
     return larger

@@ -88,14 +88,19 @@ def gumbel_muzero(
 
 
 class _Search:
-    def __init__(self, root: Root, recurrent: Recurrent, simulations: int, seed: int | None, max_depth: int | None) -> None:
+    def __init__(
+        self, root: Root, recurrent: Recurrent, simulations: int, seed: int | None, max_depth: int | None
+    ) -> None:
         if not isinstance(root, Root):
             raise TypeError(f"root must be a fastenv.mcts.Root, not {type(root).__name__}")
         shape = np.shape(root.prior_logits)
         if len(shape) != 2 or not all(shape):
             raise ValueError(f"the root's prior_logits must have shape (roots, actions), not {shape}")
         self.roots, self.actions = shape
-        self.logits, self.value = as_reals("the root's prior_logits", root.prior_logits, shape), as_reals("the root's value", root.value, shape[:1])
+        self.logits, self.value = (
+            as_reals("the root's prior_logits", root.prior_logits, shape),
+            as_reals("the root's value", root.value, shape[:1]),
+        )
         refuse_unsound("the root's", self.logits, value=self.value)
         self.every_action = np.ones(shape, np.int8)
         self.mask = self.every_action if root.mask is None else as_mask("the root's mask", root.mask, shape)
@@ -104,18 +109,24 @@ class _Search:
         self.seed, self.recurrent = checks.seed_or_entropy(seed), recurrent
         self.noise, self.embeddings = Noise(self.seed), Embeddings(root.embedding, self.roots, self.simulations + 1)
 
-    def run(self, rule: rules.Rule, logits: Any, gumbel: Any, keep_trees: bool, progress: bool | None) -> tuple[Summary, Any]:
+    def run(
+        self, rule: rules.Rule, logits: Any, gumbel: Any, keep_trees: bool, progress: bool | None
+    ) -> tuple[Summary, Any]:
         roots, shape, rounds = self.roots, (self.roots, self.actions), self.simulations + 1
         cells = FIELDS * (int(np.count_nonzero(self.mask)) * rounds + roots * self.actions)
         forest = make_forest(roots * rounds, cells, 0, np.int8, f"{roots:,} trees of {rounds:,} nodes")
         walk, summary = lockstep.make_walk(roots, self.seed, min(self.max_depth, rounds), gumbel), Summary.empty(*shape)
         outputs = (np.zeros(roots, np.float32), np.zeros(roots, np.float32), logits, self.value, self.mask)
-        advance = backend.specialise(lockstep.advance, rule, forest, walk, 0, *outputs, hold_gil=roots * self.actions <= 2**14)
+        advance = backend.specialise(
+            lockstep.advance, rule, forest, walk, 0, *outputs, hold_gil=roots * self.actions <= 2**14
+        )
         with progress_bar("searching", self.simulations, progress) as report:
             for done in range(rounds):
                 while status := advance(rule, forest, walk, done, *outputs):
                     if status == lockstep.UNSOUND:
-                        refuse_unsound("recurrent's", outputs[2], reward=outputs[0], discount=outputs[1], value=outputs[3])
+                        refuse_unsound(
+                            "recurrent's", outputs[2], reward=outputs[0], discount=outputs[1], value=outputs[3]
+                        )
                     forest = grown(forest, 0, FIELDS * roots * self.actions)
                 if done == self.simulations:
                     break
@@ -133,7 +144,11 @@ class _Search:
         each = shape[:1]
         return (
             as_reals("recurrent's reward", reward, each),
-            as_reals("recurrent's discount", np.full(each, discount) if isinstance(discount, int | float | np.number) else discount, each),
+            as_reals(
+                "recurrent's discount",
+                np.full(each, discount) if isinstance(discount, int | float | np.number) else discount,
+                each,
+            ),
             as_reals("recurrent's prior_logits", logits, shape),
             as_reals("recurrent's value", value, each),
             self.every_action if mask is None else as_mask("recurrent's mask", mask, shape),

@@ -35,10 +35,22 @@ class Walk(NamedTuple):
 def make_walk(roots: int, seed: int, max_depth: int, gumbel: Reals) -> Walk:
     keys = random.lane_keys(seed, np.arange(roots))[0]
     stale = np.empty(1024 + max_depth + 1, np.int32)
-    return Walk(max_depth, keys, gumbel, np.full(roots, NONE), np.zeros(roots, np.int32), np.full(roots, NONE, np.int32), stale)
+    return Walk(
+        max_depth, keys, gumbel, np.full(roots, NONE), np.zeros(roots, np.int32), np.full(roots, NONE, np.int32), stale
+    )
 
 
-def advance(rule: Rule, forest: Forest, walk: Walk, done: int, reward: Reals, discount: Reals, logits: Reals, value: Reals, masks: NDArray[np.int8]) -> int:
+def advance(
+    rule: Rule,
+    forest: Forest,
+    walk: Walk,
+    done: int,
+    reward: Reals,
+    discount: Reals,
+    logits: Reals,
+    value: Reals,
+    masks: NDArray[np.int8],
+) -> int:
     """Take in the network's outputs, for the roots themselves if `done` is 0, and descend again."""
     roots = len(walk.leaves)
     if not _is_sound(reward, discount, logits, value):
@@ -95,7 +107,11 @@ def _descend(forest: Forest, walk: Walk, root: int) -> None:
 def _is_sound(reward: Reals, discount: Reals, logits: Any, value: Reals) -> bool:
     sound = True
     for root in range(len(value)):
-        sound &= (abs(reward[root]) <= LARGEST_VALUE) & (abs(discount[root]) <= LARGEST_VALUE) & (abs(value[root]) <= LARGEST_VALUE)
+        sound &= (
+            (abs(reward[root]) <= LARGEST_VALUE)
+            & (abs(discount[root]) <= LARGEST_VALUE)
+            & (abs(value[root]) <= LARGEST_VALUE)
+        )
     for logit in logits.flat:
         sound &= logit < np.inf
     return sound

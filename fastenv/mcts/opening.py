@@ -41,7 +41,10 @@ class Noise:
         self._entropy = seed, turn
 
     def with_dirichlet(self, logits: NDArray[np.float32], fraction: float, alpha: float) -> NDArray[np.float32]:
-        fraction, alpha = checks.fraction("dirichlet_fraction", fraction), checks.real_number("dirichlet_alpha", alpha, 1e-30)
+        fraction, alpha = (
+            checks.fraction("dirichlet_fraction", fraction),
+            checks.real_number("dirichlet_alpha", alpha, 1e-30),
+        )
         if not fraction:
             return logits
         noise = self._stream(_DIRICHLET).dirichlet(np.full(logits.shape[1], alpha), len(logits))

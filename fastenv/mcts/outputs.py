@@ -33,4 +33,6 @@ def as_mask(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[np.int8]:
 def refuse_unsound(whose: str, logits: NDArray[np.float32], **others: NDArray[np.float32]) -> None:
     checks.refuse_where(~(logits < np.inf), f"{whose} prior_logits", logits, "it must be a number, or −inf")
     for name, values in others.items():
-        checks.refuse_where(~(abs(values) <= LARGEST_VALUE), f"{whose} {name}", values, "it must be a number within ±1e25")
+        checks.refuse_where(
+            ~(abs(values) <= LARGEST_VALUE), f"{whose} {name}", values, "it must be a number within ±1e25"
+        )

@@ -34,7 +34,10 @@ class Node:
         action, q = NO_ACTION, float(node["value"])
         if node["parent"] != NONE:
             above = forest.nodes[node["parent"]]
-            action, q = int(forest.integers[cell(above, ACTION, node["edge"])]), float(forest.reals[cell(above, Q, node["edge"])])
+            action, q = (
+                int(forest.integers[cell(above, ACTION, node["edge"])]),
+                float(forest.reals[cell(above, Q, node["edge"])]),
+            )
         return cls(forest, number, action, int(node["visits"]), float(node["value"]), q, float(node["reward"]))
 
     @property
@@ -83,9 +86,17 @@ class Summary(NamedTuple):
 
     @classmethod
     def empty(cls, roots: int, actions: int) -> "Summary":
-        checks.require_memory(24 * roots * (actions + LINE), f"the results for {roots:,} roots", "search fewer at a time")
+        checks.require_memory(
+            24 * roots * (actions + LINE), f"the results for {roots:,} roots", "search fewer at a time"
+        )
         q, improved = np.full((2, roots, actions), -np.inf, np.float32)
-        return cls(np.zeros((roots, actions), np.int32), q, improved, np.zeros(roots, np.float32), np.full((roots, LINE), NO_ACTION, np.int32))
+        return cls(
+            np.zeros((roots, actions), np.int32),
+            q,
+            improved,
+            np.zeros(roots, np.float32),
+            np.full((roots, LINE), NO_ACTION, np.int32),
+        )
 
 
 def summarise(rule: Rule, forest: Forest, root: int, summary: Summary, row: int) -> None:
@@ -124,7 +135,9 @@ def _follow(forest: Forest, node: Any, edge: int, line: NDArray[np.int32]) -> No
             return
 
 
-def found(summary: Summary, gumbel: NDArray[np.float32] | None, temperature: float, noise: opening.Noise, trees: Any) -> Found:
+def found(
+    summary: Summary, gumbel: NDArray[np.float32] | None, temperature: float, noise: opening.Noise, trees: Any
+) -> Found:
     """`gumbel` is the noise at the roots, for that rule. Otherwise a temperature above 0 samples by visits."""
     action, movable = summary.line[:, 0].copy(), summary.line[:, :1] != NO_ACTION
     if gumbel is not None:
@@ -132,7 +145,11 @@ def found(summary: Summary, gumbel: NDArray[np.float32] | None, temperature: flo
     else:
         policy = (summary.visits / np.maximum(summary.visits.sum(axis=1, keepdims=True), 1)).astype(np.float32)
     if gumbel is None and temperature:
-        odds = np.cumsum((policy / np.maximum(policy.max(axis=1, keepdims=True), 1e-30)) ** (1 / temperature), axis=1, dtype=np.float64)
+        odds = np.cumsum(
+            (policy / np.maximum(policy.max(axis=1, keepdims=True), 1e-30)) ** (1 / temperature),
+            axis=1,
+            dtype=np.float64,
+        )
         sampled = (odds <= odds[:, -1:] * noise.uniform(len(odds))[:, None]).sum(axis=1, dtype=np.int32)
         action = np.where(movable[:, 0], sampled, action)
     return Found(action, summary.visits, summary.q, summary.value, policy, summary.line, trees)

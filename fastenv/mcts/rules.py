@@ -56,11 +56,21 @@ def gumbel(actions: int, simulations: int, transform: QTransform, most_considere
     return _rule(actions, True, transform, np.zeros(0), _halving(considered, simulations), 0, _gumbel)
 
 
-def _rule(actions: int, uses_priors: bool, transform: QTransform, table: Any, schedule: Any, noise: Any, best_edge: Any) -> Rule:
+def _rule(
+    actions: int, uses_priors: bool, transform: QTransform, table: Any, schedule: Any, noise: Any, best_edge: Any
+) -> Rule:
     if not isinstance(transform, QTransform):
         raise TypeError(f"qtransform must be a ParentAndSiblings, MinMax or CompletedByMixValue, not {transform!r}")
     rows = Rows(Constant(8 if actions <= 8 else 16), Constant(actions <= 16), actions)
-    return Rule(rows, Constant(uses_priors), transform.compiled(), table.astype(np.float32), schedule, np.float32(noise), best_edge)
+    return Rule(
+        rows,
+        Constant(uses_priors),
+        transform.compiled(),
+        table.astype(np.float32),
+        schedule,
+        np.float32(noise),
+        best_edge,
+    )
 
 
 _NO_SCHEDULE = np.zeros((0, 0), np.int32)
@@ -89,7 +99,9 @@ def start_edges(rule: Rule, forest: Forest, node: Any, bits: int) -> None:
         store_where(forest.reals, place(rows, node, Q, vector), there, 0)
         store_where(forest.integers, place(rows, node, CHILD, vector), there, NONE)
         if not rule.uses_priors:
-            store_where(forest.reals, place(rows, node, PRIOR, vector), there, (_uniform(rows, vector, bits) + 1) * _UNTRIED)
+            store_where(
+                forest.reals, place(rows, node, PRIOR, vector), there, (_uniform(rows, vector, bits) + 1) * _UNTRIED
+            )
 
 
 def set_priors(rule: Rule, forest: Forest, node: Any, bits: int) -> None:
@@ -118,7 +130,10 @@ def scale_of(rule: Rule, forest: Forest, node: Any) -> Any:
 
 def _uniform(rows: Rows, vector: int, bits: int) -> Lanes:
     edges = convert(lane_numbers(rows.width), np.uint32) + vector * rows.width
-    return convert(convert(random.draw(bits, 0, random.clock_at(edges), random.ACTION) >> 8, np.int32), np.float32) * 2.0**-24
+    return (
+        convert(convert(random.draw(bits, 0, random.clock_at(edges), random.ACTION) >> 8, np.int32), np.float32)
+        * 2.0**-24
+    )
 
 
 def _absent_last(rows: Rows, node: Any, vector: int, score: Lanes) -> Lanes:
@@ -141,11 +156,17 @@ def _uct(rule: Rule, forest: Forest, node: Any, spread: Any) -> int:
 
 def _uct_scores(rows: Rows, forest: Forest, node: Any, vector: int, weight: Any) -> Lanes:
     visits = read(rows, forest, node, VISITS, vector)
-    return where(visits > 0, read(rows, forest, node, Q, vector) + weight / sqrt(visits), forest.reals[place(rows, node, PRIOR, vector)])
+    return where(
+        visits > 0,
+        read(rows, forest, node, Q, vector) + weight / sqrt(visits),
+        forest.reals[place(rows, node, PRIOR, vector)],
+    )
 
 
 def _puct(rule: Rule, forest: Forest, node: Any, spread: Any) -> int:
-    return _argmax(rule, forest, node, _puct_scores, (scale_of(rule, forest, node), rule.exploration[np.uint32(node["visits"])]))
+    return _argmax(
+        rule, forest, node, _puct_scores, (scale_of(rule, forest, node), rule.exploration[np.uint32(node["visits"])])
+    )
 
 
 def _puct_scores(rows: Rows, forest: Forest, node: Any, vector: int, context: Any) -> Lanes:
@@ -163,7 +184,9 @@ def _gumbel(rule: Rule, forest: Forest, node: Any, spread: Any) -> int:
     for vector in range(vectors(rows, node)):
         highest = max(highest, lane_max(_absent_last(rows, node, vector, _improved(rows, forest, node, vector, scale))))
     for vector in range(vectors(rows, node)):
-        total += lane_sum(where(present(rows, node, vector), exp(_improved(rows, forest, node, vector, scale) - highest), 0))
+        total += lane_sum(
+            where(present(rows, node, vector), exp(_improved(rows, forest, node, vector, scale) - highest), 0)
+        )
     return _argmax(rule, forest, node, _lags, (scale, highest, total))
 
 
@@ -173,7 +196,11 @@ def _improved(rows: Rows, forest: Forest, node: Any, vector: int, scale: Any) ->
 
 def _due_scores(rows: Rows, forest: Forest, node: Any, vector: int, context: Any) -> Lanes:
     improved = _improved(rows, forest, node, vector, context[0])
-    return where(read(rows, forest, node, VISITS, vector) == context[1], where(improved > _LOW_LOGIT, improved, _LOW_LOGIT), -_INFINITY)
+    return where(
+        read(rows, forest, node, VISITS, vector) == context[1],
+        where(improved > _LOW_LOGIT, improved, _LOW_LOGIT),
+        -_INFINITY,
+    )
 
 
 def _lags(rows: Rows, forest: Forest, node: Any, vector: int, context: Any) -> Lanes:

@@ -53,7 +53,15 @@ class Options:
     progress: bool | None = None
 
 
-def search(model: Model, states: Any, *, simulations: int = 800, seed: int | None = None, keep_trees: bool = False, **options: Any) -> Found:
+def search(
+    model: Model,
+    states: Any,
+    *,
+    simulations: int = 800,
+    seed: int | None = None,
+    keep_trees: bool = False,
+    **options: Any,
+) -> Found:
     """Search from each of the (n, width) states. Root i depends only on its state, the seed and i.
 
     By default this is UCT with random rollouts. `evaluator(states)` returns (n, actions) prior probabilities
@@ -112,7 +120,9 @@ class Searcher:
             backend.call(subtrees.transplant, old, new, self._trees[share], actions[share], self._states[share])
 
     def _forest(self, nodes: int, cells: int) -> Forest:
-        return make_forest(nodes, cells, self.model.state_width, self.model.state_dtype, f"a search with {nodes:,} nodes")
+        return make_forest(
+            nodes, cells, self.model.state_width, self.model.state_dtype, f"a search with {nodes:,} nodes"
+        )
 
     def _search(self, simulations: int, keep_trees: bool, recycles: bool) -> Found:
         options, roots = self.options, len(self._states)
@@ -149,26 +159,40 @@ class Searcher:
         if not self._shares:
             wanted = min(roots, roots * simulations // _SIMULATIONS_PER_THREAD, 4 * thread_count(self.options.threads))
             parts = max(wanted if self.options.evaluator is None else 1, 1)
-            self._shares = list(itertools.starmap(slice, itertools.pairwise(roots * n // parts for n in range(parts + 1))))
+            self._shares = list(
+                itertools.starmap(slice, itertools.pairwise(roots * n // parts for n in range(parts + 1)))
+            )
             self._forests = [self._forest(0, 0) for _ in self._shares]
         edges = min(self.model.num_actions, 16) // (1 if self.options.evaluator else 2) + 1
         counts = [(1 if recycles else share.stop - share.start) * (simulations + 2) for share in self._shares]
         each = self._forests[0].nodes.itemsize + self._states[:1].nbytes + 4 * FIELDS * edges
-        checks.require_memory(sum(counts) * each, f"a search with {sum(counts):,} nodes", "search fewer roots at a time")
-        self._forests = [grown(forest, count, FIELDS * edges * count) for forest, count in zip(self._forests, counts, strict=True)]
+        checks.require_memory(
+            sum(counts) * each, f"a search with {sum(counts):,} nodes", "search fewer roots at a time"
+        )
+        self._forests = [
+            grown(forest, count, FIELDS * edges * count) for forest, count in zip(self._forests, counts, strict=True)
+        ]
 
     def _job(self, simulations: int, recycles: bool, gumbel: NDArray[np.float32] | None, summary: Summary) -> Job:
         model, options = self.model, self.options
-        gamma = checks.fraction("gamma", model.hyperparameters.get("gamma", 1) if options.gamma is None else options.gamma)
+        gamma = checks.fraction(
+            "gamma", model.hyperparameters.get("gamma", 1) if options.gamma is None else options.gamma
+        )
         horizon = math.ceil(math.log(_NEGLIGIBLE_WEIGHT, gamma)) if 0 < gamma < 1 else _LONGEST_ROLLOUT if gamma else 1
-        steps = min(horizon, model.max_episode_steps or _LONGEST_ROLLOUT, _LONGEST_ROLLOUT) if options.rollout_steps is None else options.rollout_steps
+        steps = (
+            min(horizon, model.max_episode_steps or _LONGEST_ROLLOUT, _LONGEST_ROLLOUT)
+            if options.rollout_steps is None
+            else options.rollout_steps
+        )
         return Job(
             outcomes_vary=Constant(model.outcomes is None or model.outcomes.per_step > 1),
             two_players=Constant(model.num_players == 2),
             rule=self._rule(simulations),
             gamma=gamma,
             rollout_steps=checks.whole_number("rollout_steps", steps, 0, 10**6),
-            max_depth=_MOST_DEPTH if options.max_depth is None else checks.whole_number("max_depth", options.max_depth, 1, _MOST_DEPTH),
+            max_depth=_MOST_DEPTH
+            if options.max_depth is None
+            else checks.whole_number("max_depth", options.max_depth, 1, _MOST_DEPTH),
             simulations=simulations,
             recycles=recycles,
             trees=self._trees,
@@ -180,14 +204,24 @@ class Searcher:
 
     def _rule(self, simulations: int) -> rules.Rule:
         options, actions = self.options, self.model.num_actions
-        planted = [(forest, self._trees["root"][share]) for share, forest in zip(self._shares, self._forests, strict=True)]
-        kept = max((int(forest.nodes["visits"][roots[roots != NONE]].max(initial=0)) for forest, roots in planted), default=0)
-        most_visits = checks.whole_number("the visits kept, with these simulations,", kept + simulations, 1, MOST_SIMULATIONS)
+        planted = [
+            (forest, self._trees["root"][share]) for share, forest in zip(self._shares, self._forests, strict=True)
+        ]
+        kept = max(
+            (int(forest.nodes["visits"][roots[roots != NONE]].max(initial=0)) for forest, roots in planted), default=0
+        )
+        most_visits = checks.whole_number(
+            "the visits kept, with these simulations,", kept + simulations, 1, MOST_SIMULATIONS
+        )
         if self._rule_name == "uct":
             return rules.uct(actions, most_visits, options.exploration)
         if self._rule_name == "puct":
-            return rules.puct(actions, most_visits, options.qtransform or ParentAndSiblings(), options.pb_c_init, options.pb_c_base)
-        return rules.gumbel(actions, simulations, options.qtransform or CompletedByMixValue(), options.max_num_considered_actions)
+            return rules.puct(
+                actions, most_visits, options.qtransform or ParentAndSiblings(), options.pb_c_init, options.pb_c_base
+            )
+        return rules.gumbel(
+            actions, simulations, options.qtransform or CompletedByMixValue(), options.max_num_considered_actions
+        )
 
     def _share_of(self, job: Job, number: int) -> Job:
         model, share = self.model, self._shares[number]
@@ -196,7 +230,9 @@ class Searcher:
             states=job.states[share],
             gumbel=job.gumbel[share],
             summary=Summary._make(array[share] for array in job.summary),
-            scratch=record(state=(model.state_dtype, (model.state_width,)), mask=(np.int8, (model.num_actions,)), tree=np.int64),
+            scratch=record(
+                state=(model.state_dtype, (model.state_width,)), mask=(np.int8, (model.num_actions,)), tree=np.int64
+            ),
         )
 
     def _proceed(self, status: int, job: Job, number: int, trees: int) -> None:
@@ -204,7 +240,9 @@ class Searcher:
         if status == FULL:
             self._forests[number] = grown(self._forests[number], trees, FIELDS * trees * self.model.num_actions)
         elif status:
-            raise contract.fault_error(self.model, status, f"in the search from root {self._shares[number].start + job.scratch.tree}")
+            raise contract.fault_error(
+                self.model, status, f"in the search from root {self._shares[number].start + job.scratch.tree}"
+            )
 
     def _with_rollouts(self, number: int, whole: Job) -> Task:
         job, done = self._share_of(whole, number), 0
@@ -217,7 +255,9 @@ class Searcher:
             if index == len(job.trees):
                 return
 
-    def _with_evaluator(self, whole: Job, evaluator: Evaluator, noise: opening.Noise, report: Callable[[float], None]) -> None:
+    def _with_evaluator(
+        self, whole: Job, evaluator: Evaluator, noise: opening.Noise, report: Callable[[float], None]
+    ) -> None:
         job, model, options, leaves = self._share_of(whole, 0), self.model, self.options, np.empty_like(self._states)
         find = backend.bind(simulation.find_leaves, model, job, self._forests[0], leaves)
         take = backend.bind(simulation.take_evaluations, model, job, self._forests[0], job.summary.q, job.summary.value)
@@ -234,7 +274,14 @@ class Searcher:
 def _checked_evaluation(evaluation: Any, shape: tuple[int, ...]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     if not isinstance(evaluation, tuple | list) or len(evaluation) != 2:
         raise TypeError(f"the evaluator must return (priors, values), not {type(evaluation).__name__}")
-    priors, values = as_reals("the evaluator's priors", evaluation[0], shape), as_reals("the evaluator's values", evaluation[1], shape[:1])
-    checks.refuse_where(~((priors >= 0) & (priors < np.inf)), "the evaluator's priors", priors, "it must be a probability, not a logit")
-    checks.refuse_where(~(abs(values) <= LARGEST_VALUE), "the evaluator's values", values, "it must be a number within ±1e25")
+    priors, values = (
+        as_reals("the evaluator's priors", evaluation[0], shape),
+        as_reals("the evaluator's values", evaluation[1], shape[:1]),
+    )
+    checks.refuse_where(
+        ~((priors >= 0) & (priors < np.inf)), "the evaluator's priors", priors, "it must be a probability, not a logit"
+    )
+    checks.refuse_where(
+        ~(abs(values) <= LARGEST_VALUE), "the evaluator's values", values, "it must be a number within ±1e25"
+    )
     return opening.logits_of(priors), values

@@ -6,7 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv.mcts import opening
-from fastenv.mcts.forest import ACTION, CHILD, FIELDS, LOGIT, NONE, Forest, add_edges, attach, back_up, cell, has_room, node_at
+from fastenv.mcts.forest import (
+    ACTION,
+    CHILD,
+    FIELDS,
+    LOGIT,
+    NONE,
+    Forest,
+    add_edges,
+    attach,
+    back_up,
+    cell,
+    has_room,
+    node_at,
+)
 from fastenv.mcts.results import Summary, summarise
 from fastenv.mcts.rules import Rule, choose, set_priors, start_edges
 from fastenv.model import random
@@ -80,7 +93,9 @@ def find_leaves(rules: Rules, job: Job, forest: Forest, leaves: NDArray[Any]) ->
     return 0
 
 
-def take_evaluations(rules: Rules, job: Job, forest: Forest, logits: NDArray[np.float32], values: NDArray[np.float32]) -> None:
+def take_evaluations(
+    rules: Rules, job: Job, forest: Forest, logits: NDArray[np.float32], values: NDArray[np.float32]
+) -> None:
     for index in range(len(job.trees)):
         tree = job.trees[index]
         leaf = node_at(forest, tree["leaf"])

@@ -9,7 +9,9 @@ from fastenv.mcts.forest import ACTION, CHILD, FIELDS, NONE, Forest, cell, node_
 from fastenv.model.rules import copy_row, same_row
 
 
-def transplant(old: Forest, new: Forest, trees: NDArray[np.void], actions: NDArray[np.int64], states: NDArray[Any]) -> None:
+def transplant(
+    old: Forest, new: Forest, trees: NDArray[np.void], actions: NDArray[np.int64], states: NDArray[Any]
+) -> None:
     """Copy to a new forest the subtree under each action's outcome. A tree without one is left to be planted."""
     for index in range(len(trees)):
         tree = trees[index]
@@ -22,7 +24,9 @@ def _outcome(forest: Forest, root: int, action: int, state: NDArray[Any]) -> int
     if action == NONE:
         return root if same_row(forest.states[root], state) else NONE
     for edge in range(node["edges"]):
-        child = forest.integers[cell(node, CHILD, edge)] if forest.integers[cell(node, ACTION, edge)] == action else NONE
+        child = (
+            forest.integers[cell(node, CHILD, edge)] if forest.integers[cell(node, ACTION, edge)] == action else NONE
+        )
         while child != NONE:
             if same_row(forest.states[child], state):
                 return child

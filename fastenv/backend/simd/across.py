@@ -9,7 +9,18 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from fastenv.backend.simd.lanes import I32, Lanes, LanesType, SpanType, as_lanes, call_llvm, constant, convert, shuffle, where
+from fastenv.backend.simd.lanes import (
+    I32,
+    Lanes,
+    LanesType,
+    SpanType,
+    as_lanes,
+    call_llvm,
+    constant,
+    convert,
+    shuffle,
+    where,
+)
 from fastenv.backend.simd.memory import element_pointer
 from fastenv.backend.snapshot import primitive
 
@@ -62,12 +73,16 @@ def lane_sum(lanes: Lanes) -> Any:
     return _folded(lanes, np.add)
 
 
-@primitive(_folding(lambda builder, first, second: builder.select(builder.fcmp_ordered(">", first, second), first, second)))
+@primitive(
+    _folding(lambda builder, first, second: builder.select(builder.fcmp_ordered(">", first, second), first, second))
+)
 def lane_max(lanes: Lanes) -> Any:
     return _folded(lanes, lambda first, second: np.where(first > second, first, second))
 
 
-@primitive(_folding(lambda builder, first, second: builder.select(builder.fcmp_ordered("<", first, second), first, second)))
+@primitive(
+    _folding(lambda builder, first, second: builder.select(builder.fcmp_ordered("<", first, second), first, second))
+)
 def lane_min(lanes: Lanes) -> Any:
     return _folded(lanes, lambda first, second: np.where(first < second, first, second))
 
