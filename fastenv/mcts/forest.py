@@ -15,6 +15,7 @@ from fastenv.backend.simd import aligned_zeros
 VISITS, Q, PRIOR, LOGIT, CHILD, ACTION = range(FIELDS := 6)
 NONE = -1  # in place of a node; or of a number of edges, for a node that has not been opened
 MOST_CELLS = 2**31 - 1
+_ONE = np.float32(1)
 _SLACK = 16  # cells that a vector may read past the last block
 
 NODE = np.dtype(
@@ -105,23 +106,30 @@ def add_edges(forest: Forest, node: Any, mask: NDArray[np.int8]) -> None:
         place = np.uint32(place + np.uint32(mask[action] != 0))
 
 
+def start_back_up(node: Any, value: Any) -> None:
+    node["visits"], node["value"], node["estimate"] = node["visits"] + 1, value, value
+
+
+def pass_up(forest: Forest, node: Any, value: Any, outcomes_vary: bool) -> Any:
+    """Add the return from a node to the edge and the node above it. Gives the return from there."""
+    above = node_at(forest, node["parent"])
+    value, count = node["reward"] + node["discount"] * value, np.float32(above["visits"])
+    above["visits"], above["value"] = above["visits"] + 1, (above["value"] * count + value) / (count + _ONE)
+    visits, q = cell(above, VISITS, node["edge"]), cell(above, Q, node["edge"])
+    if outcomes_vary:
+        forest.reals[visits] += _ONE
+        forest.reals[q] += (value - forest.reals[q]) / forest.reals[visits]
+    else:
+        forest.reals[visits], forest.reals[q] = node["visits"], node["reward"] + node["discount"] * node["value"]
+    return value
+
+
 def back_up(forest: Forest, leaf: int, value: Any, outcomes_vary: bool) -> tuple[Any, Any]:
     """Add a leaf's value to every node and edge above it. Returns the lowest and highest return on the way."""
     node, value = node_at(forest, leaf), np.float32(value)
-    node["visits"], node["value"], node["estimate"] = node["visits"] + 1, value, value
+    start_back_up(node, value)
     lowest, highest = np.float32(np.inf), np.float32(-np.inf)
     while node["parent"] != NONE:
-        above = node_at(forest, node["parent"])
-        value, count = node["reward"] + node["discount"] * value, np.float32(above["visits"])
-        above["visits"], above["value"] = above["visits"] + 1, (above["value"] * count + value) / (count + _ONE)
-        visits, q = cell(above, VISITS, node["edge"]), cell(above, Q, node["edge"])
-        forest.reals[visits] += _ONE
-        if outcomes_vary:
-            forest.reals[q] += (value - forest.reals[q]) / forest.reals[visits]
-        else:
-            forest.reals[q] = node["reward"] + node["discount"] * node["value"]
-        node, lowest, highest = above, min(lowest, value), max(highest, value)
+        value = pass_up(forest, node, value, outcomes_vary)
+        node, lowest, highest = node_at(forest, node["parent"]), min(lowest, value), max(highest, value)
     return lowest, highest
-
-
-_ONE = np.float32(1)

@@ -113,9 +113,12 @@ class _Search:
         self, rule: rules.Rule, logits: Any, gumbel: Any, keep_trees: bool, progress: bool | None
     ) -> tuple[Summary, Any]:
         roots, shape, rounds = self.roots, (self.roots, self.actions), self.simulations + 1
-        cells = FIELDS * (int(np.count_nonzero(self.mask)) * rounds + roots * self.actions)
+        cells = FIELDS * int(np.count_nonzero(self.mask)) * rounds + lockstep.cells_for_a_round(*shape)
         forest = make_forest(roots * rounds, cells, 0, np.int8, f"{roots:,} trees of {rounds:,} nodes")
-        walk, summary = lockstep.make_walk(roots, self.seed, min(self.max_depth, rounds), gumbel), Summary.empty(*shape)
+        walk, summary = (
+            lockstep.make_walk(roots, self.actions, self.seed, min(self.max_depth, rounds), gumbel),
+            Summary.empty(*shape),
+        )
         outputs = (np.zeros(roots, np.float32), np.zeros(roots, np.float32), logits, self.value, self.mask)
         advance = backend.specialise(
             lockstep.advance, rule, forest, walk, 0, *outputs, hold_gil=roots * self.actions <= 2**14
@@ -127,7 +130,7 @@ class _Search:
                         refuse_unsound(
                             "recurrent's", outputs[2], reward=outputs[0], discount=outputs[1], value=outputs[3]
                         )
-                    forest = grown(forest, 0, FIELDS * roots * self.actions)
+                    forest = grown(forest, 0, lockstep.cells_for_a_round(*shape))
                 if done == self.simulations:
                     break
                 step = self.recurrent(walk.actions.copy(), self.embeddings.take(walk.parents))

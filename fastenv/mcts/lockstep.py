@@ -1,6 +1,7 @@
 """One simulation of every root, between two calls of a network.
 
-Each stage is a loop over all the roots, so that the processor can overlap their chains of work.
+Going up or down one tree is a chain of dependent loads, of a length that cannot be predicted. So the trees
+move a level at a time, through a queue, and their choices are made in bundles of nodes.
 """
 
 from typing import Any, NamedTuple
@@ -8,20 +9,36 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv.mcts.forest import ACTION, FIELDS, NONE, Forest, add_edges, attach, back_up, cell, has_room, node_at
+from fastenv.backend.simd import span
+from fastenv.mcts import views
+from fastenv.mcts.forest import (
+    ACTION,
+    FIELDS,
+    LOGIT,
+    NONE,
+    Forest,
+    add_edges,
+    attach,
+    cell,
+    has_room,
+    node_at,
+    pass_up,
+    start_back_up,
+)
 from fastenv.mcts.opening import add_noise, copy_logits
 from fastenv.mcts.outputs import LARGEST_VALUE
 from fastenv.mcts.results import Summary, summarise
-from fastenv.mcts.rules import Rule, choose, set_priors, start_edges
+from fastenv.mcts.rules import Rule, set_priors, start_edges, take
+from fastenv.mcts.views import BUNDLE, View
 from fastenv.model import random
 
 FULL, UNSOUND = 1, 2
 Reals = NDArray[np.float32]
-_UNUSED_SPREAD = np.float32(0)
+_TOGETHER = 64  # trees, whose paths stay in the cache from one stage to the next
 
 
 class Walk(NamedTuple):
-    """Where each root's latest descent ended."""
+    """Where each root's latest descent ended, and room to work in."""
 
     max_depth: int
     keys: NDArray[np.uint32]
@@ -29,15 +46,17 @@ class Walk(NamedTuple):
     parents: NDArray[np.int64]  # the node to expand
     actions: NDArray[np.int32]
     leaves: NDArray[np.int32]  # the node to back up from; NONE if it is yet to be made
-    stale: NDArray[np.int32]  # nodes whose choice is to be made again
+    queue: NDArray[np.int32]
+    returns: Reals  # beside the queue
+    across: View
+    bundle: Any
 
 
-def make_walk(roots: int, seed: int, max_depth: int, gumbel: Reals) -> Walk:
-    keys = random.lane_keys(seed, np.arange(roots))[0]
-    stale = np.empty(1024 + max_depth + 1, np.int32)
-    return Walk(
-        max_depth, keys, gumbel, np.full(roots, NONE), np.zeros(roots, np.int32), np.full(roots, NONE, np.int32), stale
-    )
+def make_walk(roots: int, actions: int, seed: int, max_depth: int, gumbel: Reals) -> Walk:
+    keys, room = random.lane_keys(seed, np.arange(roots))[0], min(roots, _TOGETHER) * (max_depth + 1) + 1
+    ends = np.full(roots, NONE), np.zeros(roots, np.int32), np.full(roots, NONE, np.int32)
+    queue = np.empty(room, np.int32), np.empty(room, np.float32)
+    return Walk(max_depth, keys, gumbel, *ends, *queue, views.across_nodes(actions), views.make_bundle(actions))
 
 
 def advance(
@@ -55,38 +74,28 @@ def advance(
     roots = len(walk.leaves)
     if not _is_sound(reward, discount, logits, value):
         return UNSOUND
-    if not has_room(forest, 0, FIELDS * masks.size):
+    if not has_room(forest, 0, cells_for_a_round(roots, masks.shape[1])):
         return FULL
     forest.used[0] = (done + 1) * roots
-    for root in range(roots):
-        if walk.leaves[root] == NONE:
-            number = done * roots + root
-            attach(forest, number, walk.parents[root], reward[root], discount[root])
-            add_edges(forest, node_at(forest, number), masks[root])
-            copy_logits(forest, node_at(forest, number), logits[root])
-    for root in range(roots):
-        if walk.leaves[root] == NONE:
-            walk.leaves[root] = done * roots + root
-            node = node_at(forest, walk.leaves[root])
-            node["estimate"] = value[root]
-            start_edges(rule, forest, node, 0)
-            set_priors(rule, forest, node, random.later_episode(walk.keys[root], done))
-            if done == 0 and len(walk.gumbel):
-                add_noise(forest, node, walk.gumbel[root])
-    count = 0
-    for root in range(roots):
-        number = walk.leaves[root]
-        back_up(forest, number, node_at(forest, number)["estimate"], False)
-        while number != NONE:
-            walk.stale[count] = number
-            count, number = count + int(node_at(forest, number)["edges"] > 0), node_at(forest, number)["parent"]
-        if count + walk.max_depth + 1 >= len(walk.stale) or root == roots - 1:
-            for stale in walk.stale[:count]:
-                choose(rule, forest, node_at(forest, stale), _UNUSED_SPREAD)
-            count = 0
-    for root in range(roots):
-        _descend(forest, walk, root)
+    for first in range(0, roots, _TOGETHER):
+        last = min(first + _TOGETHER, roots)
+        for root in range(first, last):
+            if walk.leaves[root] == NONE:
+                number = done * roots + root
+                attach(forest, number, walk.parents[root], reward[root], discount[root])
+                node = node_at(forest, number)
+                node["estimate"] = value[root]
+                add_edges(forest, node, masks[root])
+                copy_logits(forest, node, logits[root])
+        _open(rule, forest, walk, done, first, last)
+        _choose(rule, forest, walk, rule.below_root, _back_up(forest, walk, first, last))
+        _choose(rule, forest, walk, rule.at_root, _queue_roots(walk, first, last))
+        _descend(forest, walk, first, last)
     return 0
+
+
+def cells_for_a_round(roots: int, actions: int) -> int:
+    return (FIELDS * roots + 1) * actions  # a bundle reads on past the last block
 
 
 def summarise_all(rule: Rule, forest: Forest, summary: Summary) -> None:
@@ -94,14 +103,73 @@ def summarise_all(rule: Rule, forest: Forest, summary: Summary) -> None:
         summarise(rule, forest, root, summary, root)
 
 
-def _descend(forest: Forest, walk: Walk, root: int) -> None:
+def _open(rule: Rule, forest: Forest, walk: Walk, done: int, first: int, last: int) -> None:
+    for root in range(first, last):
+        if walk.leaves[root] == NONE:
+            walk.leaves[root] = done * len(walk.leaves) + root
+            node = node_at(forest, walk.leaves[root])
+            start_edges(rule, forest, node, 0)
+            set_priors(rule, forest, node, random.later_episode(walk.keys[root], done))
+            if done == 0 and len(walk.gumbel):
+                add_noise(forest, node, walk.gumbel[root])
+
+
+def _back_up(forest: Forest, walk: Walk, first: int, last: int) -> int:
+    """Leaves in the queue every node on the way but the roots, and returns how many."""
+    queue, returns, roots, head, tail = walk.queue, walk.returns, len(walk.leaves), np.uint64(0), np.uint64(0)
+    for root in range(first, last):
+        leaf = node_at(forest, walk.leaves[root])
+        start_back_up(leaf, leaf["estimate"])
+        queue[tail], returns[tail] = walk.leaves[root], leaf["estimate"]
+        tail += np.uint64(walk.leaves[root] >= roots)
+    while head < tail:
+        node = node_at(forest, queue[head])
+        queue[tail], returns[tail] = node["parent"], pass_up(forest, node, returns[head], False)
+        head, tail = head + np.uint64(1), tail + np.uint64(node["parent"] >= roots)
+    return int(tail)
+
+
+def _queue_roots(walk: Walk, first: int, last: int) -> int:
+    for root in range(first, last):
+        walk.queue[root - first] = root
+    return last - first
+
+
+def _choose(rule: Rule, forest: Forest, walk: Walk, best_edges: Any, count: int) -> None:
+    """For the nodes in the queue. Spare lanes of the last bundle repeat a node."""
+    bundle, at = walk.bundle, span(0, BUNDLE)
+    for first in range(0, np.int64(count), BUNDLE):
+        numbers = walk.queue[first : min(first + BUNDLE, np.int64(count))]
+        for lane in range(BUNDLE):
+            number = numbers[np.uint32(min(lane, len(numbers) - 1))]
+            views.put_in_bundle(bundle, lane, forest, number)
+            bundle.weight[lane] = rule.weight(rule, node_at(forest, number))
+        views.load_bundle(bundle, forest, LOGIT + rule.uses_logits)
+        bundle.choice[at] = best_edges(rule, walk.across, forest, bundle, bundle.weight[at])
+        for lane in range(len(numbers)):
+            if bundle.edges[lane]:
+                take(forest, node_at(forest, numbers[lane]), bundle.choice[lane])
+
+
+def _descend(forest: Forest, walk: Walk, first: int, last: int) -> None:
     """At the depth limit, or where no action is legal, an old leaf is backed up again and the network ignored."""
-    parent, number, depth = root, root, 0
-    while number != NONE and depth < walk.max_depth and node_at(forest, number)["edges"] > 0:
-        parent, number, depth = number, node_at(forest, number)["next"], depth + 1
-    above = node_at(forest, parent)
-    walk.parents[root], walk.leaves[root] = parent, number
-    walk.actions[root] = forest.integers[cell(above, ACTION, above["choice"])] if depth else 0
+    going = walk.queue[: _queue_roots(walk, first, last)]
+    for root in range(first, last):
+        walk.parents[root] = walk.leaves[root] = root
+    count, depth = len(going), 0
+    while count and depth < walk.max_depth:
+        kept = np.uint64(0)
+        for index in range(count):
+            root = np.uint32(going[index])
+            number = walk.leaves[root]
+            node = node_at(forest, number)
+            if node["edges"]:
+                walk.parents[root], walk.leaves[root], going[kept] = number, node["next"], root
+                kept += np.uint64(node["next"] != NONE)
+        count, depth = np.int64(kept), depth + 1  # type: ignore[assignment]
+    for root in range(first, last):
+        above = node_at(forest, walk.parents[root])
+        walk.actions[root] = forest.integers[cell(above, ACTION, above["choice"])] if above["edges"] else 0
 
 
 def _is_sound(reward: Reals, discount: Reals, logits: Any, value: Reals) -> bool:

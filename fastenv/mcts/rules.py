@@ -14,63 +14,59 @@ from numpy.typing import NDArray
 
 from fastenv import checks
 from fastenv.backend import Constant
-from fastenv.backend.simd import Lanes, convert, where
-from fastenv.backend.simd.across import exp, first_true, lane_max, lane_numbers, lane_sum, sqrt, store_where
+from fastenv.backend.simd import Lanes, convert, maximum, where
+from fastenv.backend.simd.across import exp, lane_max, sqrt, store_where
 from fastenv.mcts.forest import CHILD, LOGIT, NONE, PRIOR, VISITS, Forest, Q, cell
-from fastenv.mcts.transforms import MinMax, QTransform, Rows, Transform, place, present, read, scores, vectors
+from fastenv.mcts.transforms import MinMax, QTransform, Transform, scores
+from fastenv.mcts.views import View, along_a_node, filled, place, present, read
 from fastenv.model import random
 
-_ZERO, _ONE, _INFINITY = np.float32(0), np.float32(1), np.float32(np.inf)
+_INFINITY = np.float32(np.inf)
 _UNTRIED = np.float32(1e30)
 _TIE_NOISE = np.float32(1e-7)
 _LOW_LOGIT = np.float32(-1e9)
 
 
 class Rule(NamedTuple):
-    rows: Rows
     uses_priors: int
+    uses_logits: int
+    along: View
     transform: Transform
     exploration: NDArray[np.float32]  # by the visits of a node
     schedule: NDArray[np.int32]  # Gumbel's: by the actions considered and the simulation, the visits of the next one
     noise: np.float32  # that breaks ties between equal priors
-    best_edge: Callable[..., int]
+    weight: Callable[..., Any]  # (rule, node): what the next two need to know of a node, besides its edges
+    at_root: Callable[..., Any]  # (rule, view, forest, node, weight) -> the best edge
+    below_root: Callable[..., Any]
 
 
 def uct(actions: int, most_visits: int, exploration: float) -> Rule:
     """Q + c × the range of the returns × √(ln N / n), after each action has been tried once."""
     table = checks.real_number("exploration", exploration, 0) * np.sqrt(np.log(np.arange(most_visits + 2).clip(1)))
-    return _rule(actions, False, MinMax(0, 1), table, _NO_SCHEDULE, 0, _uct)
+    return _rule(actions, MinMax(0, 1), table, _NO_SCHEDULE, 0, _by_visits, _uct, _uct)
 
 
 def puct(actions: int, most_visits: int, transform: QTransform, pb_c_init: float, pb_c_base: float) -> Rule:
     """The transformed Q + P √N / (1 + n) × (c₁ + ln((N + c₂ + 1) / c₂)), as in MuZero."""
     visits, base = np.arange(most_visits + 2), checks.real_number("pb_c_base", pb_c_base, 1e-30)
     table = np.sqrt(visits) * (checks.real_number("pb_c_init", pb_c_init, 0) + np.log((visits + base + 1) / base))
-    return _rule(actions, True, transform, table, _NO_SCHEDULE, _TIE_NOISE, _puct)
+    return _rule(actions, transform, table, _NO_SCHEDULE, _TIE_NOISE, _by_visits, _puct, _puct)
 
 
 def gumbel(actions: int, simulations: int, transform: QTransform, most_considered: int) -> Rule:
     """Sequential halving at the root, and below it the action that lags most behind the improved policy."""
     considered = min(actions, checks.whole_number("max_num_considered_actions", most_considered, 1))
     checks.require_memory(4 * considered * simulations, "Gumbel's schedule", "consider fewer actions")
-    return _rule(actions, True, transform, np.zeros(0), _halving(considered, simulations), 0, _gumbel)
+    schedule = _halving(considered, simulations)
+    return _rule(actions, transform, np.zeros(0), schedule, 0, _visits_due, _halving_choice, _most_lagging)
 
 
-def _rule(
-    actions: int, uses_priors: bool, transform: QTransform, table: Any, schedule: Any, noise: Any, best_edge: Any
-) -> Rule:
+def _rule(actions: int, transform: QTransform, table: Any, schedule: Any, noise: Any, *choosers: Any) -> Rule:
     if not isinstance(transform, QTransform):
         raise TypeError(f"qtransform must be a ParentAndSiblings, MinMax or CompletedByMixValue, not {transform!r}")
-    rows = Rows(Constant(8 if actions <= 8 else 16), Constant(actions <= 16), actions)
-    return Rule(
-        rows,
-        Constant(uses_priors),
-        transform.compiled(),
-        table.astype(np.float32),
-        schedule,
-        np.float32(noise),
-        best_edge,
-    )
+    uses = Constant(choosers[1] is not _uct), Constant(schedule is not _NO_SCHEDULE)
+    tables = table.astype(np.float32), schedule, np.float32(noise)
+    return Rule(*uses, along_a_node(actions), transform.compiled(), *tables, *choosers)
 
 
 _NO_SCHEDULE = np.zeros((0, 0), np.int32)
@@ -92,118 +88,143 @@ def _halving(most_considered: int, simulations: int) -> NDArray[np.int32]:
 
 def start_edges(rule: Rule, forest: Forest, node: Any, bits: int) -> None:
     """Clear the statistics of new edges. Without priors, each gets a random place in the order of first tries."""
-    rows = rule.rows
-    for vector in range(vectors(rows, node)):
-        there = present(rows, node, vector)
-        store_where(forest.reals, place(rows, node, VISITS, vector), there, 0)
-        store_where(forest.reals, place(rows, node, Q, vector), there, 0)
-        store_where(forest.integers, place(rows, node, CHILD, vector), there, NONE)
+    view = rule.along
+    for step in range(view.steps(view, node)):
+        there = present(view, node, step)
+        store_where(forest.reals, place(view, node, VISITS, step), there, 0)
+        store_where(forest.reals, place(view, node, Q, step), there, 0)
+        store_where(forest.integers, place(view, node, CHILD, step), there, NONE)
         if not rule.uses_priors:
             store_where(
-                forest.reals, place(rows, node, PRIOR, vector), there, (_uniform(rows, vector, bits) + 1) * _UNTRIED
+                forest.reals, place(view, node, PRIOR, step), there, (_uniform(view, step, bits) + 1) * _UNTRIED
             )
 
 
 def set_priors(rule: Rule, forest: Forest, node: Any, bits: int) -> None:
     """The softmax of the edges' logits, which are shifted so that the highest is 0."""
-    rows, highest, total = rule.rows, -_INFINITY, _ZERO
-    for vector in range(vectors(rows, node)):
-        highest = max(highest, lane_max(_absent_last(rows, node, vector, read(rows, forest, node, LOGIT, vector))))
-    for vector in range(vectors(rows, node)):
-        total += lane_sum(where(present(rows, node, vector), exp(read(rows, forest, node, LOGIT, vector) - highest), 0))
-    for vector in range(vectors(rows, node)):
-        there, logits = present(rows, node, vector), read(rows, forest, node, LOGIT, vector) - highest
-        priors = exp(logits) / total + _uniform(rows, vector, bits) * rule.noise
-        store_where(forest.reals, place(rows, node, LOGIT, vector), there, logits)
-        store_where(forest.reals, place(rows, node, PRIOR, vector), there, priors)
+    view = rule.along
+    highest, total = _softmax_terms(view, forest, node, _logits, 0)
+    for step in range(view.steps(view, node)):
+        there, logits = present(view, node, step), _logits(view, forest, node, step, 0) - highest
+        store_where(forest.reals, place(view, node, LOGIT, step), there, logits)
+        store_where(
+            forest.reals,
+            place(view, node, PRIOR, step),
+            there,
+            exp(logits) / total + _uniform(view, step, bits) * rule.noise,
+        )
 
 
 def choose(rule: Rule, forest: Forest, node: Any, spread: Any) -> None:
-    """For a node that has edges. `spread` is the range of the returns in its tree."""
-    edge = rule.best_edge(rule, forest, node, spread)
+    """For one node that has edges. `spread` is the range of the returns in its tree, by which UCT scales."""
+    weight = filled(rule.along, rule.weight(rule, node) * (1 if rule.uses_priors else spread))
+    if rule.uses_logits and node["parent"] == NONE:
+        take(forest, node, rule.at_root(rule, rule.along, forest, node, weight))
+    else:
+        take(forest, node, rule.below_root(rule, rule.along, forest, node, weight))
+
+
+def take(forest: Forest, node: Any, edge: int) -> None:
+    edge = min(edge, node["edges"] - 1)  # values that overflowed have no best edge
     node["choice"], node["next"] = edge, forest.integers[cell(node, CHILD, edge)]
 
 
-def scale_of(rule: Rule, forest: Forest, node: Any) -> Any:
-    return rule.transform.scale(rule.transform.settings, rule.rows, forest, node)
+def scale_of(rule: Rule, forest: Forest, node: Any) -> tuple[Any, Any, Any, Any]:
+    """The four numbers of one node's Q transform."""
+    fill, low, spread, gain = _scale(rule, rule.along, forest, node)
+    return lane_max(fill), lane_max(low), lane_max(spread), lane_max(gain)
 
 
-def _uniform(rows: Rows, vector: int, bits: int) -> Lanes:
-    edges = convert(lane_numbers(rows.width), np.uint32) + vector * rows.width
-    return (
-        convert(convert(random.draw(bits, 0, random.clock_at(edges), random.ACTION) >> 8, np.int32), np.float32)
-        * 2.0**-24
-    )
+def _scale(rule: Rule, view: View, forest: Forest, node: Any) -> Any:
+    return rule.transform.scale(rule.transform.settings, view, forest, node)
 
 
-def _absent_last(rows: Rows, node: Any, vector: int, score: Lanes) -> Lanes:
-    return where(present(rows, node, vector), score, -_INFINITY)
+def _uniform(view: View, step: int, bits: int) -> Lanes:
+    draws = random.draw(bits, 0, random.clock_at(convert(view.edge_numbers(view, step), np.uint32)), random.ACTION)
+    return convert(convert(draws >> 8, np.int32), np.float32) * 2.0**-24
 
 
-def _argmax(rule: Rule, forest: Forest, node: Any, score_of: Callable[..., Lanes], context: Any) -> int:
-    best, edge = -_INFINITY, 0
-    for vector in range(vectors(rule.rows, node)):
-        score = _absent_last(rule.rows, node, vector, score_of(rule.rows, forest, node, vector, context))
-        top = lane_max(score)
-        if rule.rows.one_vector or top > best:
-            best, edge = top, vector * rule.rows.width + first_true(score == top)
-    return edge
+def _argmax(view: View, forest: Forest, node: Any, score_of: Callable[..., Lanes], context: Any) -> Any:
+    best, edges = filled(view, -_INFINITY), view.edge_numbers(view, 0)
+    for step in range(view.steps(view, node)):
+        score = score_of(view, forest, node, step, context)
+        better = present(view, node, step) & (score > best)
+        best, edges = where(better, score, best), where(better, view.edge_numbers(view, step), edges)
+    return view.winner(view, best, edges)
 
 
-def _uct(rule: Rule, forest: Forest, node: Any, spread: Any) -> int:
-    return _argmax(rule, forest, node, _uct_scores, rule.exploration[np.uint32(node["visits"])] * spread)
-
-
-def _uct_scores(rows: Rows, forest: Forest, node: Any, vector: int, weight: Any) -> Lanes:
-    visits = read(rows, forest, node, VISITS, vector)
-    return where(
-        visits > 0,
-        read(rows, forest, node, Q, vector) + weight / sqrt(visits),
-        forest.reals[place(rows, node, PRIOR, vector)],
-    )
-
-
-def _puct(rule: Rule, forest: Forest, node: Any, spread: Any) -> int:
-    return _argmax(
-        rule, forest, node, _puct_scores, (scale_of(rule, forest, node), rule.exploration[np.uint32(node["visits"])])
-    )
-
-
-def _puct_scores(rows: Rows, forest: Forest, node: Any, vector: int, context: Any) -> Lanes:
-    bonus = read(rows, forest, node, PRIOR, vector) * context[1] / (read(rows, forest, node, VISITS, vector) + 1)
-    return scores(rows, forest, node, vector, context[0]) + bonus
-
-
-def _gumbel(rule: Rule, forest: Forest, node: Any, spread: Any) -> int:
-    """A root's logits have the Gumbel noise added."""
-    rows, scale = rule.rows, scale_of(rule, forest, node)
-    if node["parent"] == NONE:
-        due = rule.schedule[min(node["edges"], len(rule.schedule) - 1), node["visits"] - 1]
-        return _argmax(rule, forest, node, _due_scores, (scale, np.float32(due)))
-    highest, total = -_INFINITY, _ZERO
-    for vector in range(vectors(rows, node)):
-        highest = max(highest, lane_max(_absent_last(rows, node, vector, _improved(rows, forest, node, vector, scale))))
-    for vector in range(vectors(rows, node)):
-        total += lane_sum(
-            where(present(rows, node, vector), exp(_improved(rows, forest, node, vector, scale) - highest), 0)
+def _softmax_terms(
+    view: View, forest: Forest, node: Any, logits_of: Callable[..., Lanes], context: Any
+) -> tuple[Lanes, Lanes]:
+    """The highest logit, and the sum of the exponentials of the logits less that."""
+    highest, total = filled(view, -_INFINITY), filled(view, 0)
+    for step in range(view.steps(view, node)):
+        highest = where(
+            present(view, node, step), maximum(highest, logits_of(view, forest, node, step, context)), highest
         )
-    return _argmax(rule, forest, node, _lags, (scale, highest, total))
+    highest = view.highest(view, highest)
+    for step in range(view.steps(view, node)):
+        total = where(
+            present(view, node, step), total + exp(logits_of(view, forest, node, step, context) - highest), total
+        )
+    return highest, view.total(view, total)
 
 
-def _improved(rows: Rows, forest: Forest, node: Any, vector: int, scale: Any) -> Lanes:
-    return read(rows, forest, node, LOGIT, vector) + scores(rows, forest, node, vector, scale)
+def _logits(view: View, forest: Forest, node: Any, step: int, context: Any) -> Lanes:
+    return read(view, forest, node, LOGIT, step)
 
 
-def _due_scores(rows: Rows, forest: Forest, node: Any, vector: int, context: Any) -> Lanes:
-    improved = _improved(rows, forest, node, vector, context[0])
-    return where(
-        read(rows, forest, node, VISITS, vector) == context[1],
-        where(improved > _LOW_LOGIT, improved, _LOW_LOGIT),
-        -_INFINITY,
+def _by_visits(rule: Rule, node: Any) -> Any:
+    return rule.exploration[np.uint32(node["visits"])]
+
+
+def _uct(rule: Rule, view: View, forest: Forest, node: Any, weight: Lanes) -> Any:
+    return _argmax(view, forest, node, _uct_scores, weight)
+
+
+def _uct_scores(view: View, forest: Forest, node: Any, step: int, weight: Lanes) -> Lanes:
+    visits = read(view, forest, node, VISITS, step)
+    tried = read(view, forest, node, Q, step) + weight / sqrt(visits)
+    return where(visits > 0, tried, view.cells(view, forest, node, PRIOR, step))
+
+
+def _puct(rule: Rule, view: View, forest: Forest, node: Any, weight: Lanes) -> Any:
+    return _argmax(view, forest, node, _puct_scores, (_scale(rule, view, forest, node), weight))
+
+
+def _puct_scores(view: View, forest: Forest, node: Any, step: int, context: Any) -> Lanes:
+    bonus = read(view, forest, node, PRIOR, step) * context[1] / (read(view, forest, node, VISITS, step) + 1)
+    return scores(view, forest, node, step, context[0]) + bonus
+
+
+def _visits_due(rule: Rule, node: Any) -> Any:
+    return np.float32(
+        rule.schedule[min(node["edges"], len(rule.schedule) - 1), node["visits"] - 1] if node["parent"] == NONE else 0
     )
 
 
-def _lags(rows: Rows, forest: Forest, node: Any, vector: int, context: Any) -> Lanes:
-    scale, highest, total = context
-    policy = exp(_improved(rows, forest, node, vector, scale) - highest) / total
-    return policy - read(rows, forest, node, VISITS, vector) / np.float32(node["visits"])
+def _halving_choice(rule: Rule, view: View, forest: Forest, node: Any, due: Lanes) -> Any:
+    """A root's logits have the Gumbel noise added."""
+    return _argmax(view, forest, node, _due_scores, (_scale(rule, view, forest, node), due))
+
+
+def _due_scores(view: View, forest: Forest, node: Any, step: int, context: Any) -> Lanes:
+    improved = maximum(_improved(view, forest, node, step, context[0]), filled(view, _LOW_LOGIT))
+    return where(read(view, forest, node, VISITS, step) == context[1], improved, -_INFINITY)
+
+
+def _most_lagging(rule: Rule, view: View, forest: Forest, node: Any, weight: Lanes) -> Any:
+    scale = _scale(rule, view, forest, node)
+    highest, total = _softmax_terms(view, forest, node, _improved, scale)
+    per_visit = 1 / convert(view.lanes(view, node["visits"]), np.float32)
+    return _argmax(view, forest, node, _lags, (scale, highest, 1 / total, per_visit))
+
+
+def _improved(view: View, forest: Forest, node: Any, step: int, scale: Any) -> Lanes:
+    return read(view, forest, node, LOGIT, step) + scores(view, forest, node, step, scale)
+
+
+def _lags(view: View, forest: Forest, node: Any, step: int, context: Any) -> Lanes:
+    scale, highest, per_term, per_visit = context
+    policy = exp(_improved(view, forest, node, step, scale) - highest) * per_term
+    return policy - read(view, forest, node, VISITS, step) * per_visit

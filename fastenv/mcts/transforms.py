@@ -10,37 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastenv import checks
-from fastenv.backend.simd import Lanes, where
-from fastenv.backend.simd.across import any_true, lane_max, lane_min, lane_numbers, lane_sum, span_from
-from fastenv.mcts.forest import PRIOR, VISITS, Forest, Q, cell
+from fastenv.backend.simd import Lanes, convert, maximum, where
+from fastenv.mcts.forest import PRIOR, VISITS, Forest, Q
+from fastenv.mcts.views import View, filled, read
 
-_ZERO, _ONE, _INFINITY = np.float32(0), np.float32(1), np.float32(np.inf)
-Scale = tuple[Any, Any, Any, Any]  # fill, low, spread, gain
-
-
-class Rows(NamedTuple):
-    """How a node's edges are read in vectors. It depends on the number of actions alone, so rounding does too."""
-
-    width: int
-    one_vector: int
-    actions: int
-
-
-def vectors(rows: Rows, node: Any) -> int:
-    return 1 if rows.one_vector else (node["edges"] + rows.width - 1) // rows.width
-
-
-def present(rows: Rows, node: Any, vector: int) -> Lanes:
-    return lane_numbers(rows.width) < node["edges"] - vector * rows.width
-
-
-def place(rows: Rows, node: Any, field: int, vector: int) -> Lanes:
-    return span_from(cell(node, field, vector * rows.width), rows.width)
-
-
-def read(rows: Rows, forest: Forest, node: Any, field: int, vector: int) -> Lanes:
-    """With zeros past the last edge."""
-    return where(present(rows, node, vector), forest.reals[place(rows, node, field, vector)], 0)
+_INFINITY = np.float32(np.inf)
+Scale = tuple[Lanes, Lanes, Lanes, Lanes]  # fill, low, spread, gain
 
 
 class Transform(NamedTuple):
@@ -48,10 +23,10 @@ class Transform(NamedTuple):
     scale: Callable[..., Scale]
 
 
-def scores(rows: Rows, forest: Forest, node: Any, vector: int, scale: Scale) -> Lanes:
+def scores(view: View, forest: Forest, node: Any, step: int, scale: Scale) -> Lanes:
     fill, low, spread, gain = scale
-    visited = read(rows, forest, node, VISITS, vector) > 0
-    return (where(visited, forest.reals[place(rows, node, Q, vector)], fill) - low) / spread * gain
+    visited = read(view, forest, node, VISITS, step) > 0
+    return (where(visited, view.cells(view, forest, node, Q, step), fill) - low) * (gain / spread)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,37 +74,44 @@ def _positive(name: str, value: float) -> np.float32:
     return np.float32(checks.real_number(name, value, float(np.finfo(np.float32).tiny)))
 
 
-def _visited_range(rows: Rows, forest: Forest, node: Any) -> tuple[Any, Any]:
-    low, high = _INFINITY, -_INFINITY
-    for vector in range(vectors(rows, node)):
-        visited, q = read(rows, forest, node, VISITS, vector) > 0, forest.reals[place(rows, node, Q, vector)]
-        low, high = min(low, lane_min(where(visited, q, _INFINITY))), max(high, lane_max(where(visited, q, -_INFINITY)))
-    return low, high
+def _minimum(first: Lanes, second: Lanes) -> Lanes:
+    return where(first < second, first, second)
 
 
-def _by_min_max(settings: Any, rows: Rows, forest: Forest, node: Any) -> Scale:
-    return settings[0], settings[0], settings[1], _ONE
+def _visited_range(view: View, forest: Forest, node: Any) -> tuple[Lanes, Lanes]:
+    low, high = filled(view, _INFINITY), filled(view, -_INFINITY)
+    for step in range(view.steps(view, node)):
+        visited, q = read(view, forest, node, VISITS, step) > 0, view.cells(view, forest, node, Q, step)
+        low, high = where(visited, _minimum(low, q), low), where(visited, maximum(high, q), high)
+    return view.lowest(view, low), view.highest(view, high)
 
 
-def _by_parent_and_siblings(settings: Any, rows: Rows, forest: Forest, node: Any) -> Scale:
-    low, high = _visited_range(rows, forest, node)
-    low, high = min(low, node["value"]), max(high, node["value"])
-    return low, low, max(high - low, settings[0]), _ONE
+def _by_min_max(settings: Any, view: View, forest: Forest, node: Any) -> Scale:
+    return filled(view, settings[0]), filled(view, settings[0]), filled(view, settings[1]), filled(view, 1)
 
 
-def _completed_by_mix_value(settings: Any, rows: Rows, forest: Forest, node: Any) -> Scale:
+def _by_parent_and_siblings(settings: Any, view: View, forest: Forest, node: Any) -> Scale:
+    (low, high), value = _visited_range(view, forest, node), view.lanes(view, node["value"])
+    low, high = _minimum(low, value), maximum(high, value)
+    return low, low, maximum(high - low, filled(view, settings[0])), filled(view, 1)
+
+
+def _completed_by_mix_value(settings: Any, view: View, forest: Forest, node: Any) -> Scale:
     value_scale, maxvisit_init, rescales, mixes, epsilon = settings
-    most, share, weighted, all_tried = _ZERO, _ZERO, _ZERO, node["edges"] == rows.actions
-    for vector in range(vectors(rows, node)):
-        visits, prior = read(rows, forest, node, VISITS, vector), forest.reals[place(rows, node, PRIOR, vector)]
-        prior = where(visits > 0, prior, 0)
-        most, share = max(most, lane_max(visits)), share + lane_sum(prior)
-        weighted += lane_sum(prior * read(rows, forest, node, Q, vector))
-        all_tried &= not any_true(present(rows, node, vector) & (visits == 0))
-    below = np.float32(node["visits"] - 1)
-    fill = (node["estimate"] + below * (weighted / share)) / (below + _ONE) if mixes and share > 0 else node["estimate"]
-    low, high = _visited_range(rows, forest, node)
-    if not all_tried:  # as in mctx, an illegal action counts as one that is unvisited
-        low, high = min(low, fill), max(high, fill)
-    gain = (maxvisit_init + most) * value_scale
-    return (fill, low, max(high - low, epsilon), gain) if rescales else (fill, _ZERO, _ONE, gain)
+    most = share = weighted = tried = filled(view, 0)
+    for step in range(view.steps(view, node)):
+        visits = read(view, forest, node, VISITS, step)
+        prior = where(visits > 0, view.cells(view, forest, node, PRIOR, step), 0)
+        most, tried = maximum(most, visits), where(visits > 0, tried + 1, tried)
+        share, weighted = share + prior, weighted + prior * read(view, forest, node, Q, step)
+    fill, count = view.lanes(view, node["estimate"]), convert(view.lanes(view, node["visits"]), np.float32)
+    if mixes:
+        share = view.total(view, share)
+        fill = where(share > 0, (fill + (count - 1) * (view.total(view, weighted) / share)) / count, fill)
+    gain = (view.highest(view, most) + maxvisit_init) * value_scale
+    if not rescales:
+        return fill, filled(view, 0), filled(view, 1), gain
+    low, high = _visited_range(view, forest, node)
+    untried = view.total(view, tried) < view.actions  # as in mctx, an illegal action counts as untried
+    low, high = where(untried, _minimum(low, fill), low), where(untried, maximum(high, fill), high)
+    return fill, low, maximum(high - low, filled(view, epsilon)), gain

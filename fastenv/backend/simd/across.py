@@ -139,17 +139,19 @@ def exp(x: Lanes) -> Lanes:
     return (1 + (rest + square * tail)) * as_float(halvings + 127 << 23)
 
 
-def _any_true(_typing: Any, condition: Any) -> Any:
-    def emit(_context: Any, builder: Any, _call: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.IntType(condition.width))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+def _repeated(_typing: Any, value: Any, width: Any) -> Any:
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+    result = LanesType(value, width.literal_value)
+    return result(value, width), lambda context, builder, _, values: as_lanes(
+        context, builder, values[0], value, result
+    )
 
-    return types.boolean(condition), emit
 
-
-@primitive(_any_true)
-def any_true(condition: Lanes) -> bool:
-    return bool(condition.any())
+@primitive(_repeated)
+def repeated(value: Any, width: int) -> Lanes:
+    """Lanes that all hold one NumPy scalar."""
+    return np.full(width, value)
 
 
 def _sqrt(_typing: Any, lanes: Any) -> Any:
