@@ -8,13 +8,16 @@ import gymnasium
 
 # id: (the function that makes the model, its arguments, the time limit).
 # The limits are repeated here so that registering loads no model.
-MODEL_IDS: dict[str, tuple[str, dict[str, Any], int]] = {
+MODEL_IDS: dict[str, tuple[str, dict[str, Any], int | None]] = {
     "fastenv/Tcp-v0": ("fastenv.tcp:model", {"name": "client"}, 100),
     "fastenv/TcpSimplified-v0": ("fastenv.tcp:model", {"name": "simplified"}, 1000),
     "fastenv/TcpFull-v0": ("fastenv.tcp:model", {"name": "full"}, 1000),
     "fastenv/Blocksworld-v0": ("fastenv.golog.domains:blocksworld", {}, 1000),
     "fastenv/Pacman-v0": ("fastenv.golog.domains:pacman", {}, 1000),
     "fastenv/Elevator-v0": ("fastenv.golog.domains:elevator", {}, 1000),
+    "fastenv/TicTacToe-v0": ("fastenv.games:tic_tac_toe", {}, None),
+    "fastenv/ConnectFour-v0": ("fastenv.games:connect_four", {}, None),
+    "fastenv/CartPole-v0": ("fastenv.games:cartpole", {}, 500),
 }
 _GOLOGGYM_VERSIONS = 5
 _VECTOR_OPTIONS = ("max_episode_steps", "autoreset_mode", "copy", "render_mode")
