@@ -10,10 +10,11 @@ from fastenv import checks
 
 
 class Embeddings:
-    """An embedding is an array, or a tuple, list or dict of embeddings."""
+    """An embedding is an array, None, or a tuple, list or dict of embeddings."""
 
     def __init__(self, first: Any, roots: int, rounds: int) -> None:
-        self._structure, self._is_array = first, not isinstance(first, tuple | list | dict)
+        self._is_array = first is not None and not isinstance(first, tuple | list | dict)
+        self._structure = _rebuilt(first, _leaves(first, first))  # the caller may go on to change its own
         arrays = [np.asarray(leaf) for leaf in _leaves(first, first)]
         for array in arrays:
             if array.shape[:1] != (roots,):
@@ -49,18 +50,24 @@ def _fits(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
 
 
 def _leaves(structure: Any, embedding: Any) -> Iterator[Any]:
-    if not isinstance(structure, tuple | list | dict):
+    if _layout(embedding) != _layout(structure):
+        raise TypeError(
+            f"recurrent's embedding must be built as the root's is, with {_layout(structure)} "
+            f"where it has {_layout(embedding)}"
+        )
+    if isinstance(structure, tuple | list | dict):
+        for key in structure if isinstance(structure, dict) else range(len(structure)):
+            yield from _leaves(structure[key], embedding[key])
+    elif structure is not None:
         yield embedding
-        return
-    keys = structure if isinstance(structure, dict) else range(len(structure))
-    if (
-        type(embedding) is not type(structure)
-        or len(embedding) != len(structure)
-        or (keys is structure and keys.keys() != embedding.keys())
-    ):
-        raise TypeError("recurrent's embedding must be built as the root's is")
-    for key in keys:
-        yield from _leaves(structure[key], embedding[key])
+
+
+def _layout(embedding: Any) -> str:
+    if isinstance(embedding, dict):
+        return f"the keys {', '.join(sorted(map(repr, embedding)))}"
+    if isinstance(embedding, tuple | list):
+        return f"a sequence of {len(embedding)}"
+    return "None" if embedding is None else "an array"
 
 
 def _rebuilt(structure: Any, leaves: Iterator[Any]) -> Any:
@@ -68,4 +75,4 @@ def _rebuilt(structure: Any, leaves: Iterator[Any]) -> Any:
         return {key: _rebuilt(value, leaves) for key, value in structure.items()}
     if isinstance(structure, tuple | list):
         return getattr(type(structure), "_make", type(structure))([_rebuilt(value, leaves) for value in structure])
-    return next(leaves)
+    return None if structure is None else next(leaves)

@@ -30,9 +30,23 @@ def as_mask(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[np.int8]:
     return np.ascontiguousarray(mask, np.bool_).view(np.int8)
 
 
+def as_evaluation(evaluation: Any, shape: tuple[int, ...]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """An evaluator's priors and values."""
+    if not isinstance(evaluation, tuple | list) or len(evaluation) != 2:
+        raise TypeError(f"the evaluator must return (priors, values), not {type(evaluation).__name__}")
+    priors = as_reals("the evaluator's priors", evaluation[0], shape)
+    values = as_reals("the evaluator's values", evaluation[1], shape[:1])
+    unsound = ~((priors >= 0) & (priors < np.inf))
+    checks.refuse_where(unsound, "the evaluator's priors", priors, "it must be a probability, not a logit or NaN")
+    _refuse_huge("the evaluator's values", values)
+    return priors, values
+
+
 def refuse_unsound(whose: str, logits: NDArray[np.float32], **others: NDArray[np.float32]) -> None:
     checks.refuse_where(~(logits < np.inf), f"{whose} prior_logits", logits, "it must be a number, or −inf")
     for name, values in others.items():
-        checks.refuse_where(
-            ~(abs(values) <= LARGEST_VALUE), f"{whose} {name}", values, "it must be a number within ±1e25"
-        )
+        _refuse_huge(f"{whose} {name}", values)
+
+
+def _refuse_huge(name: str, values: NDArray[np.float32]) -> None:
+    checks.refuse_where(~(abs(values) <= LARGEST_VALUE), name, values, "it must be a number within ±1e25")

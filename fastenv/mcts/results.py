@@ -139,17 +139,17 @@ def found(
     summary: Summary, gumbel: NDArray[np.float32] | None, temperature: float, noise: opening.Noise, trees: Any
 ) -> Found:
     """`gumbel` is the noise at the roots, for that rule. Otherwise a temperature above 0 samples by visits."""
-    action, movable = summary.line[:, 0].copy(), summary.line[:, :1] != NO_ACTION
+    action = summary.line[:, 0].copy()
     if gumbel is not None:
         policy = opening.softmax(summary.improved - gumbel) * (summary.improved > -np.inf)
     else:
         policy = (summary.visits / np.maximum(summary.visits.sum(axis=1, keepdims=True), 1)).astype(np.float32)
-    if gumbel is None and temperature:
-        odds = np.cumsum(
-            (policy / np.maximum(policy.max(axis=1, keepdims=True), 1e-30)) ** (1 / temperature),
-            axis=1,
-            dtype=np.float64,
-        )
-        sampled = (odds <= odds[:, -1:] * noise.uniform(len(odds))[:, None]).sum(axis=1, dtype=np.int32)
-        action = np.where(movable[:, 0], sampled, action)
+        if temperature:
+            action = np.where(action == NO_ACTION, action, _sampled(summary.visits, temperature, noise))
     return Found(action, summary.visits, summary.q, summary.value, policy, summary.line, trees)
+
+
+def _sampled(visits: NDArray[np.int32], temperature: float, noise: opening.Noise) -> NDArray[np.int32]:
+    """In float64, where no temperature makes the exponent 0 and so gives an unvisited action a chance."""
+    odds = np.cumsum((visits / np.maximum(visits.max(axis=1, keepdims=True), 1)) ** (1 / temperature), axis=1)
+    return (odds <= odds[:, -1:] * noise.uniform(len(odds))[:, None]).sum(axis=1, dtype=np.int32)

@@ -127,6 +127,7 @@ def _find_leaf(rules: Rules, job: Job, forest: Forest, tree: Any, index: int) ->
         forest.used[0] += 1
         contract.copy_row(job.states[index], forest.states[tree["root"]])
         attach(forest, tree["root"], NONE, 0.0, 1.0)
+        tree["lowest"], tree["highest"] = np.inf, -np.inf
     number, depth = np.int64(tree["root"]), 0
     while tree["done"] >= 0 and depth < job.max_depth:
         node = node_at(forest, number)
@@ -190,7 +191,10 @@ def _finish(job: Job, forest: Forest, tree: Any, index: int, value: Any) -> None
     number = tree["leaf"]
     leaf = node_at(forest, number)
     if tree["done"] >= 0 or leaf["visits"] == 0:  # a kept root has its value already
-        lowest, highest = back_up(forest, number, value, job.outcomes_vary)
+        if leaf["visits"] and leaf["edges"]:
+            lowest, highest = _back_up_again(forest, number, value)
+        else:
+            lowest, highest = back_up(forest, number, value, job.outcomes_vary)
         tree["lowest"], tree["highest"] = min(tree["lowest"], lowest), max(tree["highest"], highest)
     if tree["done"] < 0 and len(job.gumbel):
         opening.add_noise(forest, leaf, job.gumbel[index])
@@ -202,6 +206,15 @@ def _finish(job: Job, forest: Forest, tree: Any, index: int, value: Any) -> None
         number = node["parent"]
     tree["done"] = job.simulations if leaf["edges"] == 0 and leaf["parent"] == NONE else tree["done"] + 1
     tree["low"] = random.later_episode(tree["low"], 1)
+
+
+def _back_up_again(forest: Forest, number: int, value: Any) -> tuple[Any, Any]:
+    """A leaf at the depth limit is valued on every visit, and is worth the mean of those values."""
+    leaf = node_at(forest, number)
+    mean = leaf["value"] + (np.float32(value) - leaf["value"]) / np.float32(leaf["visits"] + 1)
+    extremes = back_up(forest, number, value, True)
+    leaf["value"] = leaf["estimate"] = mean
+    return extremes
 
 
 def _spread(tree: Any) -> Any:

@@ -37,6 +37,7 @@ def _outcome(forest: Forest, root: int, action: int, state: NDArray[Any]) -> int
 def _copy_subtree(old: Forest, new: Forest, top: int) -> int:
     """Breadth first, with the copied nodes as the queue."""
     root = number = _copy_node(old, new, top, NONE)
+    node_at(new, root)["reward"] = 0
     while number < new.used[0]:
         node = node_at(new, number)
         for edge in range(node["edges"]):
