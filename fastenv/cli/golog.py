@@ -1,5 +1,6 @@
-"""`fastenv golog check` and `fastenv golog plan`"""
+"""`fastenv golog check`, `plan` and `run`"""
 
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,9 +11,9 @@ from fastenv.cli import terminal
 if TYPE_CHECKING:
     from fastenv.golog import GologModel
 
-NO_PLAN = 1
+NO_PLAN = FAILED = 1
 
-app = typer.Typer(help="Check Golog domains, and plan in them.")
+app = typer.Typer(help="Check Golog domains, plan in them, and run their programs.")
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A .gpp file.")]
 Program = Annotated[str | None, typer.Option(metavar="NAME", help="The procedure that limits the legal actions.")]
@@ -56,6 +57,44 @@ def plan(
     steps, states = terminal.counted(len(found.actions), "step"), terminal.counted(found.states_found, "state")
     terminal.say(*(f"{number:>4}. {name}" for number, name in enumerate(found.names, 1)))
     terminal.say(f"A shortest plan has {steps}. The search found {states}.")
+
+
+@app.command()
+def run(
+    file: File,
+    program: Annotated[str, typer.Option(metavar="NAME", help="The procedure to execute.")] = "main",
+    depth: Depth = None,
+    functions: Functions = None,
+    seed: Annotated[int | None, typer.Option(help="For random effects and mcts. By default a fresh one.")] = None,
+    max_steps: Annotated[int | None, typer.Option(help="Stop the program after so many steps: 1,000 if unset.")] = None,
+    gamma: Annotated[float | None, typer.Option(help="The discount in mcts: 0.95 if unset.")] = None,
+) -> None:
+    """Execute a program and print its actions. Exits with 1 unless it ends, and postcond() then holds."""
+    from fastenv import catalog, execution
+
+    numbers = itertools.count(1)
+    result = execution.run(
+        file,
+        program=program,
+        depth=depth,
+        functions=catalog.functions_of(functions) if functions else None,
+        seed=seed,
+        max_steps=execution.MAX_STEPS if max_steps is None else max_steps,
+        gamma=execution.GAMMA if gamma is None else gamma,
+        on_action=lambda name: terminal.say(f"{next(numbers):>4}. {name}"),
+    )
+    steps = terminal.counted(len(result.actions), "step")
+    verdict = {None: "", True: ", and postcond() holds", False: ", but postcond() does not hold"}[result.postcond]
+    endings = {
+        "ended": f"{program} ended after {steps}{verdict}.",
+        "blocked": f"{program} is blocked after {steps}: it has not ended, and has no legal way to go on.",
+        "stopped": f"{program} was stopped after {steps}. If it is not endless, raise --max-steps.",
+    }
+    terminal.say(endings[result.status])
+    if seed is None and result.used_seed:
+        terminal.say(f"To repeat this run, pass --seed {result.seed}.")
+    if not result.succeeded:
+        raise typer.Exit(FAILED)
 
 
 def _load(file: Path, program: str | None, depth: int | None, functions: str | None) -> "GologModel":

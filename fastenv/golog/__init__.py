@@ -10,7 +10,13 @@ from fastenv.golog.python.lower import from_python
 from fastenv.golog.python.state import GologAction, GologFluent, GologState
 
 # These run models, so they live in a higher layer than the compiler, and load on first use.
-_APPLICATIONS = {"GologGymEnv": "fastenv.gologgym", "plan": "fastenv.planning"}
+_APPLICATIONS = {
+    "GologGymEnv": "fastenv.gologgym",
+    "GologNode": "fastenv.gologgym.search",
+    "Policy_Player_MCTS": "fastenv.gologgym.search",
+    "plan": "fastenv.planning",
+    "run": "fastenv.execution",
+}
 
 __all__ = ["GologAction", "GologError", "GologFluent", "GologModel", "GologState", "from_python", "load", "loads"]
 __all__ += _APPLICATIONS

@@ -1,0 +1,95 @@
+"""A marked program, ground: its table of branches, and the models that carry out its steps."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fastenv.execution.marking import GENERATED, Marked, Marker, arguments_of
+from fastenv.golog.errors import GologError, deep_recursion
+from fastenv.golog.gpp import parse
+from fastenv.golog.gpp.check import check
+from fastenv.golog.gpp.declarations import Declarations
+from fastenv.golog.gpp.evaluate import Evaluator
+from fastenv.golog.gpp.ground import ground
+from fastenv.golog.ir.domain import Phase, Schema
+from fastenv.golog.ir.expressions import TRUE
+from fastenv.golog.model import Conventions, GologModel, compile_domain
+
+REFUSED = -(2.0**127)  # what an illegal action pays, so that one step both tests and takes an action
+
+
+class Objective(NamedTuple):
+    """The arguments of one `solve` or `mcts`."""
+
+    amount: int  # the horizon, or the iterations
+    reward: Phase
+
+
+class Program:
+    """The actions are the file's, the markers and the assignments, and then a probe for each condition.
+
+    A probe's precondition is the condition, so the compiled model evaluates everything that reads the state.
+    """
+
+    def __init__(self, file: Path, name: str, depth: int | None, functions: Mapping[str, Callable[..., Any]]) -> None:
+        with deep_recursion():
+            syntax = parse.declarations(parse.read(file), file)
+            declared = Declarations(syntax, functions)
+            check(declared)
+            procedure = declared.callables.get(name)
+            if not declared.of_kind("fluent"):
+                raise GologError(f"{file} declares no fluent", advice="A domain needs a fluent and an action.")
+            if procedure is None or procedure.kind != "procedure" or procedure.parameters:
+                known = ", ".join(each.name for each in declared.of_kind("procedure") if not each.parameters)
+                advice = f"The programs are {known}." if known else "Declare `procedure main() { ... }`."
+                raise GologError(f"{file} has no procedure {name!r} without parameters", advice=advice)
+            marked = Marked(syntax, declared, procedure)
+            try:
+                self._domain = ground(file.stem, Declarations(marked.syntax, functions), marked.entry, depth)
+            except GologError as error:
+                if error.place is None or error.place.source.name != GENERATED:
+                    raise
+                raise type(error)(error.problem, procedure.syntax.place, error.advice) from None
+            self._evaluator = Evaluator(declared)
+        assert self._domain.program is not None
+        self.table, schemas = self._domain.program, self._domain.schemas
+        owners = [schema for schema in schemas for _ in range(schema.count)]
+        self.names = [name for schema in schemas for name in schema.action_names]
+        self.markers: dict[int, Marker] = {
+            number: marked.markers[schema.name] for number, schema in enumerate(owners) if schema.name in marked.markers
+        }
+        self._own = tuple(schema for schema in schemas if schema.paid and schema.name not in marked.markers)
+        self.own_actions = range(sum(schema.count for schema in self._own))
+        self._probes = [
+            Schema("test", ([""] * test.sizes[0],), test.phase, Phase(TRUE), paid=False) for test in self.table.tests
+        ]
+        self.first_probes = list(itertools.accumulate((probe.count for probe in self._probes), initial=len(owners)))
+
+    def objective(self, action: int) -> Objective:
+        marker, evaluator = self.markers[action], self._evaluator
+        assert marker.statement is not None
+        written, reward = marker.statement.parts[:2]
+        count, *values = (evaluator.constant(argument, {}) for argument in arguments_of(self.names[action]))
+        if count < 1 or count % 1:
+            what = "horizon of solve" if marker.kind == "solve" else "number of iterations of mcts"
+            raise GologError(f"the {what} is {count}", written.place, "It must be a whole number, at least 1.")
+        scope = dict(zip(marker.variables, values, strict=True))
+        with deep_recursion():
+            paid = evaluator.phase(f"in the reward of {marker.kind}", lambda: evaluator.number(reward, scope))
+        return Objective(int(count), paid)
+
+    def endless_model(self, reward: Phase | None = None) -> GologModel:
+        """With every action. It has no goal, and markers are always legal, so no state is terminal."""
+        schemas = (*self._domain.schemas, *self._probes)
+        return self._compiled(Conventions(REFUSED), schemas=schemas, goal=None, reward=reward or Phase())
+
+    def episodic_model(self, reward: Phase, fluents: Mapping[str, Any]) -> GologModel:
+        """With the file's own actions and goal, starting from these values."""
+        start = [each._replace(initial=each.values.index(fluents[each.name])) for each in self._domain.fluents]
+        return self._compiled(Conventions(), schemas=self._own, fluents=start, reward=reward)
+
+    def _compiled(self, conventions: Conventions, **changes: Any) -> GologModel:
+        with deep_recursion():
+            return compile_domain(dataclasses.replace(self._domain, program=None, **changes), conventions)
