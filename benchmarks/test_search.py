@@ -93,12 +93,14 @@ def test_other_size(race, policy, roots, actions):
     race(work, learned_search(*shape), "tuned mctx", lambda: mctx_rate(*shape), unit=UNIT)
 
 
+@pytest.mark.parametrize("whole_masks", [True, False])
 @pytest.mark.parametrize("name", ["8 blocks", "5×5 Pacman"])
-def test_golog(race, name):
+def test_golog(race, name, whole_masks):
     env, options = PlainEnv(**CALLBACKS[name]), {"rollout_steps": 50, "gamma": 0.95}
     run = uct(fastenv.golog.from_python(**CALLBACKS[name]), 1, 1000, threads=1, **options)
 
     def plain_rate():
-        return best_rate(lambda: plain_uct.search(env, 1000, **options).visits)
+        return best_rate(lambda: plain_uct.search(env, 1000, whole_masks=whole_masks, **options).visits)
 
-    race(f"UCT, {name}", run, "plain callbacks", plain_rate, 300, UNIT)
+    peer = "plain callbacks" if whole_masks else "plain callbacks, no masks in rollouts"
+    race(f"UCT, {name}", run, peer, plain_rate, 300, UNIT)

@@ -12,8 +12,8 @@ class Node:
         self.children, self.untried, self.visits, self.total = [], None, 0, 0.0
 
 
-def search(env, simulations, rollout_steps, gamma, exploration=0.5**0.5):
-    """The root, for a `PlainEnv`. A rollout tries actions in random order, so it seldom needs a whole mask."""
+def search(env, simulations, rollout_steps, gamma, whole_masks, exploration=0.5**0.5):
+    """The root, for a `PlainEnv`. Without `whole_masks`, a rollout tries actions until one is legal, which is faster."""
     env.reset()
     state, ground = env.state, env.ground
     fluents = list(state.fluents.values())
@@ -26,7 +26,12 @@ def search(env, simulations, rollout_steps, gamma, exploration=0.5**0.5):
         action.effect(state, *arguments)
         return env.reward(state), env.goal(state) or bool(env.stop and env.stop(state))
 
+    def all_legal():
+        return [chosen for chosen in ground if chosen[0].precondition(state, *chosen[1])]
+
     def any_legal():
+        if whole_masks:
+            return random.choice(all_legal() or [None])
         left = ground.copy()
         while left:
             index = random.randrange(len(left))
@@ -57,7 +62,7 @@ def search(env, simulations, rollout_steps, gamma, exploration=0.5**0.5):
         if not node.ended:
             restore(node)
             if node.untried is None:
-                node.untried = [chosen for chosen in ground if chosen[0].precondition(state, *chosen[1])]
+                node.untried = all_legal()
                 random.shuffle(node.untried)
             if node.untried:
                 reward, ended = take(*node.untried.pop())

@@ -143,22 +143,6 @@ def same_row(first: Row, second: Row) -> bool:
     return same
 
 
-def uniform_legal(mask: Row, bits: int) -> int:
-    """One of the actions in the mask, or −1 if there are none."""
-    legal = 0
-    for allowed in mask:
-        legal += int(allowed != 0)
-    if legal == 0:
-        return -1
-    rank, seen, action = int(bits) * legal >> 32, 0, 0
-    if legal == len(mask):
-        return rank
-    for allowed in mask:  # counting to the end beats a mispredicted exit
-        seen += int(allowed != 0)
-        action += int(seen <= rank)
-    return action
-
-
 def _sampled_outcome(rules: Rules, state: Row, action: int, low: int, high: int, clock: int) -> tuple[int, int]:
     """Invert the cumulative distribution, with the thresholds that `fastenv.tables` packs."""
     bits = random.draw(low, high, clock, random.OUTCOME)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastenv import backend
+from fastenv.backend.masks import uniform_legal
 from fastenv.backend.simd import record
 from fastenv.backend.threads import Task, budgets
 from fastenv.model import Model, random
@@ -51,7 +52,7 @@ def _play(rules: Rules, share: Share, walk: Any, budget: int) -> int:
             earned, fault = 0.0, contract.start(rules, state, low, share.high)
         else:
             contract.write_mask(rules, state, mask)
-            action = contract.uniform_legal(mask, random.draw(low, share.high, random.clock_at(int(step)), random.ACTION))
+            action = uniform_legal(mask, random.draw(low, share.high, random.clock_at(int(step)), random.ACTION))
             if action < 0:
                 fault = contract.DEAD_END
                 break
