@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv.backend.masks import uniform_legal
 from fastenv.mcts import opening
 from fastenv.mcts.forest import (
     ACTION,
@@ -44,8 +45,8 @@ TREE = np.dtype(
 
 
 class Job(NamedTuple):
-    outcomes_vary: int
-    two_players: int
+    outcomes_vary: Any  # a constant, true or false
+    two_players: Any
     rule: Rule
     gamma: float
     rollout_steps: int
@@ -128,7 +129,8 @@ def _find_leaf(rules: Rules, job: Job, forest: Forest, tree: Any, index: int) ->
         contract.copy_row(job.states[index], forest.states[tree["root"]])
         attach(forest, tree["root"], NONE, 0.0, 1.0)
         tree["lowest"], tree["highest"] = np.inf, -np.inf
-    number, depth = np.int64(tree["root"]), 0
+    number: Any = np.int64(tree["root"])
+    depth = 0
     while tree["done"] >= 0 and depth < job.max_depth:
         node = node_at(forest, number)
         if node["edges"] == NONE and node["visits"]:  # most leaves are never visited again, and never need edges
@@ -158,7 +160,8 @@ def _step(rules: Rules, job: Job, forest: Forest, tree: Any, parent: int, depth:
     reward, fault = contract.advance(rules, state, action, tree["low"], tree["high"], depth)
     if fault:
         return np.int64(parent), fault
-    child, known = np.int64(above["next"]), 0
+    child: Any = np.int64(above["next"])
+    known = 0
     while job.outcomes_vary and child != NONE:
         if contract.same_row(forest.states[child], state):
             node_at(forest, child)["reward"] = reward
@@ -223,7 +226,9 @@ def _spread(tree: Any) -> Any:
 
 def _rollout(rules: Rules, job: Job, start: Row, tree: Any) -> tuple[float, int]:
     """The discounted return of uniform legal actions, for whoever moves first."""
-    state, mask, low, high = job.scratch.state, job.scratch.mask, np.int64(tree["low"]), np.int64(tree["high"])
+    state, mask = job.scratch.state, job.scratch.mask
+    low: Any = np.int64(tree["low"])
+    high: Any = np.int64(tree["high"])
     contract.copy_row(start, state)
     side, total, weight = rules.player(rules.params, state), 0.0, 1.0
     for step in range(job.max_depth + 1, job.max_depth + 1 + job.rollout_steps):
@@ -244,4 +249,4 @@ def _rollout(rules: Rules, job: Job, start: Row, tree: Any) -> tuple[float, int]
 def _any_legal(mask: Row, mixed: int) -> int:
     """A guess is usually legal, and the processor can then run ahead without waiting for the mask."""
     guess = random.bits_for(mixed, random.ACTION) * len(mask) >> 32
-    return guess if mask[guess] else contract.uniform_legal(mask, random.bits_for(mixed, random.EXPLORATION))
+    return guess if mask[guess] else uniform_legal(mask, random.bits_for(mixed, random.EXPLORATION))

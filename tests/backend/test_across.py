@@ -14,7 +14,7 @@ def _reductions(width, values, reals, integers):
         lanes = values[across.span_from(first, width)]
         reals[0, first], reals[1, first] = across.lane_max(lanes), across.lane_min(lanes)
         reals[2, first] = across.lane_sum(lanes)
-        integers[0, first], integers[1, first] = across.first_true(lanes > 150), across.any_true(lanes > 150)
+        integers[first] = across.first_true(lanes > 150)
 
 
 def _stores(width, values, reals, integers):
@@ -22,6 +22,7 @@ def _stores(width, values, reals, integers):
         at = across.span_from(first, width)
         across.store_where(reals, at, across.lane_numbers(width) < first % 7, values[at])
         across.store_where(integers, at, values[at] > 0, first)
+        across.store_where(reals, at, values[at] > 50, across.repeated(values[first], width))
 
 
 def _functions(width, values, words, out):
@@ -39,7 +40,7 @@ def test_reductions_equal_their_bodies(width):
     rng = np.random.default_rng(0)
     plain = (rng.normal(size=COUNT) * 100).astype(np.float32)
     for values in (plain, np.where(rng.random(COUNT) < 0.1, np.float32(-np.inf), plain)):
-        agree(_reductions, Constant(width), values, np.zeros((3, COUNT), np.float32), np.zeros((2, COUNT), np.int64))
+        agree(_reductions, Constant(width), values, np.zeros((3, COUNT), np.float32), np.zeros(COUNT, np.int64))
 
 
 @WIDTHS

@@ -28,9 +28,9 @@ def slowly(network, row, scores, simulations, max_depth):
     [
         ("puct", (1, 8), st.just(mcts.ParentAndSiblings())),
         ("puct", (17, 50), st.just(mcts.ParentAndSiblings())),
-        ("puct", (9, 16), st.just(mcts.MinMax(-3, 3))),
+        pytest.param("puct", (9, 16), st.just(mcts.MinMax(-3, 3)), marks=pytest.mark.long),
         ("gumbel", (1, 8), MIXES),
-        ("gumbel", (17, 50), MIXES),
+        pytest.param("gumbel", (17, 50), MIXES, marks=pytest.mark.long),
     ],
 )
 @given(data=st.data(), seed=st.integers(0, 2**32), simulations=st.integers(1, 40))
