@@ -136,6 +136,13 @@ def copy_row(source: Row, target: Row) -> None:
         target[index] = source[index]
 
 
+def same_row(first: Row, second: Row) -> bool:
+    same = True
+    for index in range(len(first)):
+        same &= first[index] == second[index]
+    return same
+
+
 def _sampled_outcome(rules: Rules, state: Row, action: int, low: int, high: int, clock: int) -> tuple[int, int]:
     """Invert the cumulative distribution, with the thresholds that `fastenv.tables` packs."""
     bits = random.draw(low, high, clock, random.OUTCOME)
