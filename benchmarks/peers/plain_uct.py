@@ -13,7 +13,7 @@ class Node:
 
 
 def search(env, simulations, rollout_steps, gamma, whole_masks, exploration=0.5**0.5):
-    """The root, for a `PlainEnv`. Without `whole_masks`, a rollout tries actions until one is legal, which is faster."""
+    """The root, for a `PlainEnv`. Without `whole_masks`, a rollout tries actions until one is legal."""
     env.reset()
     state, ground = env.state, env.ground
     fluents = list(state.fluents.values())

@@ -160,11 +160,11 @@ def _descend(forest: Forest, walk: Walk, first: int, last: int) -> None:
     while count and depth < walk.max_depth:
         kept = np.uint64(0)
         for index in range(count):
-            root = np.uint32(going[index])
-            number = walk.leaves[root]
+            tree = np.uint32(going[index])
+            number = walk.leaves[tree]
             node = node_at(forest, number)
             if node["edges"]:
-                walk.parents[root], walk.leaves[root], going[kept] = number, node["next"], root
+                walk.parents[tree], walk.leaves[tree], going[kept] = number, node["next"], tree
                 kept += np.uint64(node["next"] != NONE)
         count, depth = np.int64(kept), depth + 1  # type: ignore[assignment]
     for root in range(first, last):

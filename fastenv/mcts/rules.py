@@ -65,8 +65,8 @@ def _rule(actions: int, transform: QTransform, table: Any, schedule: Any, noise:
     if not isinstance(transform, QTransform):
         raise TypeError(f"qtransform must be a ParentAndSiblings, MinMax or CompletedByMixValue, not {transform!r}")
     uses = Constant(choosers[1] is not _uct), Constant(schedule is not _NO_SCHEDULE)
-    tables = table.astype(np.float32), schedule, np.float32(noise)
-    return Rule(*uses, along_a_node(actions), transform.compiled(), *tables, *choosers)
+    along, exploration = along_a_node(actions), table.astype(np.float32)
+    return Rule(*uses, along, transform.compiled(), exploration, schedule, np.float32(noise), *choosers)
 
 
 _NO_SCHEDULE = np.zeros((0, 0), np.int32)

@@ -64,7 +64,7 @@ class CompletedByMixValue:
     def compiled(self) -> Transform:
         numbers = (checks.real_number(name, getattr(self, name), 0) for name in ("value_scale", "maxvisit_init"))
         settings = *numbers, bool(self.rescale_values), bool(self.use_mixed_value), _positive("epsilon", self.epsilon)
-        return Transform(tuple(map(np.float32, settings)), _completed_by_mix_value)
+        return Transform(tuple(np.array(settings, np.float32)), _completed_by_mix_value)
 
 
 QTransform = ParentAndSiblings | MinMax | CompletedByMixValue
