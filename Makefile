@@ -19,7 +19,7 @@ test-long: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/python benchmarks/peers/jax_tcp.py check
 
 bench: $(VENV)/.bench
-	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-max-time=2 -W default --chart docs/speed.png
+	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-max-time=2 -W default -W ignore::DeprecationWarning --chart docs/speed.png
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -2,7 +2,6 @@
 
 import functools
 import json
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -106,15 +105,14 @@ def test_planning(race):
 
 
 COMPILING = """
-import json, resource, sys, time
-sys.path.insert(0, {root!r})
-import fastenv.golog.domains, fastenv.vector
+import json, time
+import benchmarks.timing, fastenv.golog.domains, fastenv.vector
 from examples import pacman_callbacks
 started = time.perf_counter()
 envs = fastenv.VectorEnv({model}, 64)
 envs.reset()
 envs.step([0] * 64)
-print(json.dumps([time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+print(json.dumps([time.perf_counter() - started, benchmarks.timing.peak_bytes() / 1e6]))
 """
 
 
@@ -128,7 +126,7 @@ print(json.dumps([time.perf_counter() - started, resource.getrusage(resource.RUS
     ],
 )
 def test_compiling(note, tmp_path, name, model, has_target):
-    program = COMPILING.format(root=str(Path(__file__).parent.parent), model=model)
+    program = COMPILING.format(model=model)
     (cold, megabytes), (cached, _) = (json.loads(in_new_process("-c", program, cache=tmp_path)[0]) for _ in range(2))
     note(f"cold compile, {name} (peak {megabytes:.0f} MB)", cold, target=15 if has_target else None, unit="s")
     note(f"from the cache, {name}", cached, target=1 if has_target else None, unit="s")

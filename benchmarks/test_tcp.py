@@ -129,9 +129,9 @@ def test_start_up(note, tmp_path):
 
 def test_memory_of_a_million_agents(note, tmp_path):
     program = """
-import resource, fastenv
+import benchmarks.timing, fastenv
 fastenv.tabular.train(fastenv.tcp.model(), agents=10**6, record_every=10, seed=0)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(benchmarks.timing.peak_bytes())
 """
-    kilobytes = int(in_new_process("-c", program, cache=tmp_path)[0])
-    note("a million agents, `record_every=10`", kilobytes * 1024 / 1e9, target=2, unit="GB")
+    peak = int(in_new_process("-c", program, cache=tmp_path)[0])
+    note("a million agents, `record_every=10`", peak / 1e9, target=2, unit="GB")

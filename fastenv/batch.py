@@ -104,7 +104,7 @@ def _checked(model: Model, states: Any) -> States:
     if given.ndim != 2 or given.shape[1] != model.state_width or len(given) > MOST_STATES:
         raise ValueError(f"states must have shape (n, {model.state_width}), not {given.shape}")
     if given.dtype == model.state_dtype:
-        return np.require(given, None, ("C", "A"))
+        return given if given.flags.c_contiguous and given.flags.aligned else given.copy()
     if given.dtype.kind == "f" and np.dtype(model.state_dtype).kind != "f":
         raise TypeError(f"states of {model.name} must be integers, not {given.dtype}")
     with np.errstate(over="ignore"):
@@ -134,7 +134,11 @@ def _launch(kernel: Callable[..., int], model: Model, states: States, extra: Any
             yield 0
 
     count = len(states)
-    threads = max(1, min(thread_count(None), count * model.state_width // _CELLS_PER_THREAD))
+    threads = min(thread_count(None), count * model.state_width // _CELLS_PER_THREAD)
+    if threads <= 1:
+        for _ in run(0, count):
+            pass
+        return
     shares = (run(count * part // threads, count * (part + 1) // threads) for part in range(threads))
     run_tasks(shares, threads, lambda _: None)
 

@@ -161,7 +161,7 @@ def make_params(layout: Layout, conventions: Conventions) -> runtime.Params:
         reals=np.zeros(0),
         first_state=layout.pack([fluent.initial for fluent in fluents]),
         illegal_reward=float(illegal),
-        range_checks=layout.range_checks(),
+        static_bits=layout.static_bits(),
         observed=np.array(observed, np.uint32).reshape(-1, 4),
         always_on=np.array([places[n] + fluents[n].initial for n in static], np.uint32),
         first_branch=np.zeros(0, np.int64),

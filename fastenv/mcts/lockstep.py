@@ -34,7 +34,7 @@ from fastenv.model import random
 
 FULL, UNSOUND = 1, 2
 Reals = NDArray[np.float32]
-_TOGETHER = 64  # trees, whose paths stay in the cache from one stage to the next
+_TOGETHER = 128  # trees, whose paths stay in the cache from one stage to the next
 
 
 class Walk(NamedTuple):
@@ -108,8 +108,8 @@ def _open(rule: Rule, forest: Forest, walk: Walk, done: int, first: int, last: i
         if walk.leaves[root] == NONE:
             walk.leaves[root] = done * len(walk.leaves) + root
             node = node_at(forest, walk.leaves[root])
-            start_edges(rule, forest, node, 0)
             set_priors(rule, forest, node, random.later_episode(walk.keys[root], done))
+            start_edges(rule, forest, node, 0)  # second, or the loads above would wait for these stores
             if done == 0 and len(walk.gumbel):
                 add_noise(forest, node, walk.gumbel[root])
 
@@ -137,7 +137,7 @@ def _queue_roots(walk: Walk, first: int, last: int) -> int:
 
 def _choose(rule: Rule, forest: Forest, walk: Walk, best_edges: Any, count: int) -> None:
     """For the nodes in the queue. Spare lanes of the last bundle repeat a node."""
-    bundle, at = walk.bundle, span(0, BUNDLE)
+    bundle, at = walk.bundle[0], span(0, BUNDLE)
     for first in range(0, np.int64(count), BUNDLE):
         numbers = walk.queue[first : min(first + BUNDLE, np.int64(count))]
         for lane in range(BUNDLE):

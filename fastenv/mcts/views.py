@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastenv.backend import Constant
-from fastenv.backend.simd import WIDTH, Lanes, convert, load_rows, record, span, where
+from fastenv.backend.simd import WIDTH, Lanes, convert, load_rows, records, span, where
 from fastenv.backend.simd.across import first_true, lane_max, lane_min, lane_numbers, lane_sum, repeated, span_from
 from fastenv.mcts.forest import Forest, cell, node_at
 
@@ -97,8 +97,10 @@ def across_nodes(actions: int) -> View:
 
 
 def make_bundle(actions: int) -> Any:
+    """In an array of one, which a kernel takes far faster than a record."""
     words, reals = (np.int32, BUNDLE), (np.float32, BUNDLE)
-    return record(
+    return records(
+        1,
         first=words,
         edges=words,
         visits=words,
@@ -124,11 +126,7 @@ def load_bundle(bundle: Any, forest: Forest, fields: int) -> None:
     bundle.most_edges = lane_max(convert(bundle.edges[at], np.float32))
     for field in range(fields):
         bundle.starts[at] = bundle.first[at] + bundle.edges[at] * field
-        load_rows(forest.reals, bundle.starts, at, _columns(bundle, field))
-
-
-def _columns(bundle: Any, field: int) -> Any:
-    return (bundle.tries, bundle.q, bundle.prior, bundle.logit)[field]
+        load_rows(forest.reals, bundle.starts, at, (bundle.tries, bundle.q, bundle.prior, bundle.logit)[field])
 
 
 def _most_edges(view: View, bundle: Any) -> int:
@@ -140,7 +138,7 @@ def _one_edge(view: View, step: int) -> Lanes:
 
 
 def _column_of(view: View, forest: Forest, bundle: Any, field: int, step: int) -> Lanes:
-    return _columns(bundle, field)[np.uint32(step)][span(0, BUNDLE)]
+    return (bundle.tries, bundle.q, bundle.prior, bundle.logit)[field][np.uint32(step)][span(0, BUNDLE)]
 
 
 def _loaded(view: View, field: Any) -> Lanes:

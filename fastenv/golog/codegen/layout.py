@@ -72,21 +72,28 @@ class Layout:
             codes[fluent] = words[position // WORD] >> position % WORD & self.mask(fluent)
         return codes
 
+    def static_bits(self) -> NDArray[np.int64]:
+        """(words,): the value of the bits that never vary."""
+        bits = np.zeros(self.words, np.int64)
+        for fluent, position in self.positions.items():
+            if fluent not in self.changing:
+                bits[position // WORD] |= self.fluents[fluent].initial << position % WORD
+        return bits
+
     def range_checks(self) -> NDArray[np.int64]:
-        """(words, 8): the bits that vary, the value of the others, then mask, addend and carries for alternate fields.
+        """(words, 7): the bits that vary, then mask, addend and carries for alternate fields.
 
         Adding to a field what it lacks of a power of two carries out of it only if its code is too large.
         """
-        checks, parity = np.zeros((self.words, 8), np.int64), 0
+        checks, parity = np.zeros((self.words, 7), np.int64), 0
         for fluent, position in self.positions.items():
             word, shift = divmod(position, WORD)
             mask, parity = self.mask(fluent), 3 - parity
             if fluent not in self.changing:
-                checks[word, 1] |= self.fluents[fluent].initial << shift
                 continue
             checks[word, 0] |= mask << shift
             parts = mask, mask + 1 - len(self.fluents[fluent].values), mask + 1
-            checks[word, 2 + parity : 5 + parity] |= [part << shift for part in parts]
+            checks[word, 1 + parity : 4 + parity] |= [part << shift for part in parts]
         checks[self.flags // WORD, 0] |= (ENDED | AT_GOAL) << self.flags % WORD
         for position in range(self.program_positions):
             checks[self.first_program_word + position // WORD, 0] |= 1 << position % WORD

@@ -23,7 +23,7 @@ class Params(NamedTuple):
     reals: NDArray[np.float64]
     first_state: NDArray[np.uint32]
     illegal_reward: float
-    range_checks: NDArray[np.int64]  # see `Layout.range_checks`
+    static_bits: NDArray[np.int64]  # not compiled in, so that other static facts need no new code
     observed: NDArray[np.uint32]  # (stored fluents, 4): position, mask, place in the observation, observed values
     always_on: NDArray[np.uint32]  # the places of the other fluents' values
     first_branch: NDArray[np.int64]
@@ -44,7 +44,7 @@ def observe(params: Params, state: State, observation: NDArray[np.int32]) -> Non
 
 
 def state_functions(layout: Layout) -> dict[str, Any]:
-    flags, words = layout.flags, layout.words
+    flags, words, range_checks = layout.flags, layout.words, layout.range_checks()
 
     def terminal(params: Params, state: State) -> bool:
         return field(state, flags, ENDED) != 0
@@ -52,10 +52,10 @@ def state_functions(layout: Layout) -> dict[str, Any]:
     def valid(params: Params, state: State) -> bool:
         wrong = np.int64(field(state, flags, ENDED | AT_GOAL) == AT_GOAL)
         for word in range(words):
-            bits, checks = np.int64(state[word]), params.range_checks[word]
-            wrong |= bits & ~checks[0] ^ checks[1]
-            wrong |= (bits & checks[2]) + checks[3] & checks[4]
-            wrong |= (bits & checks[5]) + checks[6] & checks[7]
+            bits, checks = np.int64(state[word]), range_checks[word]
+            wrong |= bits & ~checks[0] ^ params.static_bits[word]
+            wrong |= (bits & checks[1]) + checks[2] & checks[3]
+            wrong |= (bits & checks[4]) + checks[5] & checks[6]
         return wrong == 0
 
     return {"reset": reset, "observe": observe, "terminal": terminal, "valid": valid}
