@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numba
 
@@ -75,6 +76,21 @@ def run_tasks(
             stop.set()
             raise
     return not stop.is_set()
+
+
+@contextlib.contextmanager
+def crew(members: list[Any]) -> Iterator[Callable[..., None]]:
+    """Gives `on_each(method, *arguments)`, which runs it for every member at once, the first in this thread."""
+    first, *others = members
+    with ThreadPoolExecutor(len(members), "fastenv") as pool:
+
+        def on_each(method: Callable[..., None], *arguments: Any) -> None:
+            helpers = [pool.submit(method, member, *arguments) for member in others]
+            method(first, *arguments)
+            for helper in helpers:
+                helper.result()
+
+        yield on_each
 
 
 @dataclasses.dataclass

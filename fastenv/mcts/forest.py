@@ -56,6 +56,16 @@ def make_forest(nodes: int, cells: int, width: int, dtype: DTypeLike, what: str)
     )
 
 
+def make_forests(nodes: int, cells: list[int], what: str) -> list[Forest]:
+    """Forests with cells of their own, and one array of nodes that have no states."""
+    ends = np.cumsum([own + _SLACK for own in cells])
+    whole = make_forest(nodes, int(ends[-1]), 0, np.int8, what)
+    return [
+        whole._replace(reals=reals, integers=reals.view(np.int32), used=aligned_zeros(2, np.int64))
+        for reals in np.split(whole.reals, ends[:-1])
+    ]
+
+
 def grown(forest: Forest, nodes: int, cells: int) -> Forest:
     """With room for at least so many more of each."""
     nodes_used, cells_used = forest.used.tolist()

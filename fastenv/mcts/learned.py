@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv import backend, checks
+from fastenv import checks
+from fastenv.backend.threads import crew, thread_count
 from fastenv.mcts import lockstep, results, rules
 from fastenv.mcts.embeddings import Embeddings
-from fastenv.mcts.forest import FIELDS, grown, make_forest
 from fastenv.mcts.opening import Noise
 from fastenv.mcts.outputs import MOST_SIMULATIONS, as_mask, as_reals, refuse_unsound
-from fastenv.mcts.results import Found, Node, Summary
+from fastenv.mcts.results import Found, Summary
+from fastenv.mcts.shares import Share, deal
 from fastenv.mcts.transforms import CompletedByMixValue, ParentAndSiblings, QTransform
 from fastenv.progress import progress_bar
 
@@ -52,13 +53,14 @@ def muzero(
     qtransform: QTransform = ParentAndSiblings(),  # noqa: B008
     max_depth: int | None = None,
     keep_trees: bool = False,
+    threads: int | None = None,
     progress: bool | None = None,
 ) -> Found:
     """PUCT search. `recurrent(actions, embeddings)` is called once for each simulation, for all roots.
 
     The action is drawn in proportion to visits ** (1 / temperature), and is the most visited at 0.
     """
-    search = _Search(root, recurrent, simulations, seed, max_depth)
+    search = _Search(root, recurrent, simulations, seed, max_depth, threads)
     temperature = checks.real_number("temperature", temperature, 0)
     rule = rules.puct(search.actions, search.simulations, qtransform, pb_c_init, pb_c_base)
     logits = search.noise.with_dirichlet(search.logits, dirichlet_fraction, dirichlet_alpha)
@@ -77,10 +79,11 @@ def gumbel_muzero(
     qtransform: QTransform = CompletedByMixValue(),  # noqa: B008
     max_depth: int | None = None,
     keep_trees: bool = False,
+    threads: int | None = None,
     progress: bool | None = None,
 ) -> Found:
     """Gumbel search, which improves the policy even with few simulations. `recurrent` is as for `muzero`."""
-    search = _Search(root, recurrent, simulations, seed, max_depth)
+    search = _Search(root, recurrent, simulations, seed, max_depth, threads)
     rule = rules.gumbel(search.actions, search.simulations, qtransform, max_num_considered_actions)
     gumbel = search.noise.gumbel(search.logits.shape, gumbel_scale)
     summary, trees = search.run(rule, search.logits, gumbel, keep_trees, progress)
@@ -89,7 +92,13 @@ def gumbel_muzero(
 
 class _Search:
     def __init__(
-        self, root: Root, recurrent: Recurrent, simulations: int, seed: int | None, max_depth: int | None
+        self,
+        root: Root,
+        recurrent: Recurrent,
+        simulations: int,
+        seed: int | None,
+        max_depth: int | None,
+        threads: int | None,
     ) -> None:
         if not isinstance(root, Root):
             raise TypeError(f"root must be a fastenv.mcts.Root, not {type(root).__name__}")
@@ -106,39 +115,26 @@ class _Search:
         self.mask = self.every_action if root.mask is None else as_mask("the root's mask", root.mask, shape)
         self.simulations = checks.whole_number("simulations", simulations, 1, MOST_SIMULATIONS)
         self.max_depth = self.simulations if max_depth is None else checks.whole_number("max_depth", max_depth, 1)
-        self.seed, self.recurrent = checks.seed_or_entropy(seed), recurrent
+        self.seed, self.recurrent, self.threads = checks.seed_or_entropy(seed), recurrent, thread_count(threads)
         self.noise, self.embeddings = Noise(self.seed), Embeddings(root.embedding, self.roots, self.simulations + 1)
 
     def run(
         self, rule: rules.Rule, logits: Any, gumbel: Any, keep_trees: bool, progress: bool | None
     ) -> tuple[Summary, Any]:
         roots, shape, rounds = self.roots, (self.roots, self.actions), self.simulations + 1
-        cells = FIELDS * int(np.count_nonzero(self.mask)) * rounds + lockstep.cells_for_a_round(*shape)
-        forest = make_forest(roots * rounds, cells, 0, np.int8, f"{roots:,} trees of {rounds:,} nodes")
-        walk, summary = (
-            lockstep.make_walk(roots, self.actions, self.seed, min(self.max_depth, rounds), gumbel),
-            Summary.empty(*shape),
-        )
+        walk = lockstep.make_walk(roots, self.actions, self.seed, min(self.max_depth, rounds), gumbel)
         outputs = (np.zeros(roots, np.float32), np.zeros(roots, np.float32), logits, self.value, self.mask)
-        advance = backend.specialise(
-            lockstep.advance, rule, forest, walk, 0, *outputs, hold_gil=roots * self.actions <= 2**14
-        )
-        with progress_bar("searching", self.simulations, progress) as report:
-            for done in range(rounds):
-                while status := advance(rule, forest, walk, done, *outputs):
-                    if status == lockstep.UNSOUND:
-                        refuse_unsound(
-                            "recurrent's", outputs[2], reward=outputs[0], discount=outputs[1], value=outputs[3]
-                        )
-                    forest = grown(forest, 0, lockstep.cells_for_a_round(*shape))
-                if done == self.simulations:
-                    break
+        shares, summary = deal(rule, walk, outputs, rounds, self.threads), Summary.empty(*shape)
+        with progress_bar("searching", self.simulations, progress) as report, crew(shares) as on_each:
+            on_each(Share.advance, 0, outputs)
+            for done in range(1, rounds):
                 step = self.recurrent(walk.actions.copy(), self.embeddings.take(walk.parents))
                 outputs = self._checked(step, shape)
-                self.embeddings.put(done + 1, step.embedding)
+                self.embeddings.put(done, step.embedding)
+                on_each(Share.advance, done, outputs)
                 report(1)
-        backend.call(lockstep.summarise_all, rule, forest, summary)
-        return summary, [Node.of(forest, root) for root in range(roots)] if keep_trees else None
+            on_each(Share.summarise, summary)
+        return summary, [tree for share in shares for tree in share.trees()] if keep_trees else None
 
     def _checked(self, step: Expansion, shape: tuple[int, int]) -> tuple[Any, ...]:
         if not isinstance(step, Expansion):

@@ -40,6 +40,8 @@ _TOGETHER = 128  # trees, whose paths stay in the cache from one stage to the ne
 class Walk(NamedTuple):
     """Where each root's latest descent ended, and room to work in."""
 
+    first: int  # of the roots that it moves
+    last: int
     max_depth: int
     keys: NDArray[np.uint32]
     gumbel: Reals  # (roots, actions), or empty
@@ -56,7 +58,18 @@ def make_walk(roots: int, actions: int, seed: int, max_depth: int, gumbel: Reals
     keys, room = random.lane_keys(seed, np.arange(roots))[0], min(roots, _TOGETHER) * (max_depth + 1) + 1
     ends = np.full(roots, NONE), np.zeros(roots, np.int32), np.full(roots, NONE, np.int32)
     queue = np.empty(room, np.int32), np.empty(room, np.float32)
-    return Walk(max_depth, keys, gumbel, *ends, *queue, views.across_nodes(actions), views.make_bundle(actions))
+    across, bundle = views.across_nodes(actions), views.make_bundle(actions)
+    return Walk(0, roots, max_depth, keys, gumbel, *ends, *queue, across, bundle)
+
+
+def part_of(walk: Walk, first: int, last: int) -> Walk:
+    """For one thread, with room of its own."""
+    queue, returns, bundle = (
+        np.empty_like(walk.queue),
+        np.empty_like(walk.returns),
+        views.make_bundle(walk.across.actions),
+    )
+    return walk._replace(first=first, last=last, queue=queue, returns=returns, bundle=bundle)
 
 
 def advance(
@@ -71,14 +84,13 @@ def advance(
     masks: NDArray[np.int8],
 ) -> int:
     """Take in the network's outputs, for the roots themselves if `done` is 0, and descend again."""
-    roots = len(walk.leaves)
-    if not _is_sound(reward, discount, logits, value):
+    roots, own = len(walk.leaves), slice(walk.first, walk.last)
+    if not _is_sound(reward[own], discount[own], logits[own], value[own]):
         return UNSOUND
-    if not has_room(forest, 0, cells_for_a_round(roots, masks.shape[1])):
+    if not has_room(forest, 0, cells_for_a_round(walk.last - walk.first, masks.shape[1])):
         return FULL
-    forest.used[0] = (done + 1) * roots
-    for first in range(0, roots, _TOGETHER):
-        last = min(first + _TOGETHER, roots)
+    for first in range(walk.first, walk.last, _TOGETHER):
+        last = min(first + _TOGETHER, walk.last)
         for root in range(first, last):
             if walk.leaves[root] == NONE:
                 number = done * roots + root
@@ -98,8 +110,8 @@ def cells_for_a_round(roots: int, actions: int) -> int:
     return (FIELDS * roots + 1) * actions  # a bundle reads on past the last block
 
 
-def summarise_all(rule: Rule, forest: Forest, summary: Summary) -> None:
-    for root in range(len(summary.value)):
+def summarise_all(rule: Rule, forest: Forest, first: int, last: int, summary: Summary) -> None:
+    for root in range(first, last):
         summarise(rule, forest, root, summary, root)
 
 

@@ -108,11 +108,31 @@ def test_actions_are_drawn_by_visits_and_are_legal(temperature):
 
 
 @POLICIES
+def test_threads_change_nothing_even_as_the_trees_outgrow_their_room(policy):
+    rows = np.arange(5003) % 20
+    root = NETWORK.root(rows, np.eye(5, dtype=bool)[rows % 5])
+    options = {"simulations": 12, "seed": 0, "keep_trees": True}
+    alone, together = (policy(root, NETWORK.recurrent, threads=threads, **options) for threads in (1, 3))
+    for field in ("action", "visits", "q", "value", "policy", "line"):
+        np.testing.assert_array_equal(getattr(alone, field), getattr(together, field))
+    for row in (0, 127, 128, 1667, 5002):
+        assert visits_by_path(alone.trees[row]) == visits_by_path(together.trees[row])
+
+
+def test_a_bad_output_in_another_thread_is_named():
+    def recurrent(actions, rows):
+        return NETWORK.recurrent(actions, rows)._replace(value=np.where(np.arange(5000) == 4999, np.nan, 0))
+
+    with pytest.raises(ValueError, match=r"value\[4999\] is nan"):
+        mcts.muzero(NETWORK.root(np.zeros(5000, int)), recurrent, threads=3)
+
+
+@POLICIES
 def test_other_sizes_compile_nothing(policy):
     policy(NETWORK.root(ROWS), NETWORK.recurrent, simulations=3)
     before = vars(backend.statistics).copy()
-    for roots, simulations in [(1, 1), (300, 70)]:
-        policy(NETWORK.root(np.arange(roots)), NETWORK.recurrent, simulations=simulations)
+    for roots, simulations in [(1, 1), (300, 70), (5000, 2)]:
+        policy(NETWORK.root(np.arange(roots) % 20), NETWORK.recurrent, simulations=simulations)
     assert vars(backend.statistics) == before
 
 
