@@ -23,6 +23,8 @@ __all__ += _APPLICATIONS
 
 
 def __getattr__(name: str) -> Any:
+    if name == "domains":
+        return importlib.import_module("fastenv.golog.domains")
     if name in _APPLICATIONS:
         return getattr(importlib.import_module(_APPLICATIONS[name]), name)
     raise AttributeError(f"module 'fastenv.golog' has no attribute {name!r}")

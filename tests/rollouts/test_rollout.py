@@ -201,7 +201,7 @@ def test_a_fault_names_its_episode_and_step():
         (CLIENT, {"policy": np.full((16, 5), 0.3)}, ValueError, "it must be 1"),
         (CLIENT, {"per_episode": False, "trajectories": True}, ValueError, "cannot go with"),
         (CLIENT, {"episodes": 10**12}, MemoryError, "would take 8,000.0 GB.*per_episode=False"),
-        (lamps, {"policy": [0]}, ValueError, "a table policy needs a finite model"),
+        (walker, {"policy": [0]}, ValueError, "a table policy needs a finite model"),
         ("tcp", {}, TypeError, "expected a fastenv.Model"),
     ],
 )
