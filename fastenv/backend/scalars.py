@@ -1,4 +1,4 @@
-"""Scalar operations that generated models need, and that Numba has no spelling for."""
+"""Scalar operations that kernels and generated models need, and that Numba has no spelling for."""
 
 from typing import Any
 
@@ -31,6 +31,22 @@ def _lowest_bit(_typing: Any, _word: Any) -> Any:
 def lowest_bit(word: int | np.int64) -> int:
     """The position of the lowest bit that is set."""
     return (int(word) & -int(word)).bit_length() - 1
+
+
+def _bits_of(_typing: Any, number: Any) -> Any:
+    if not isinstance(number, types.Float):
+        return types.int64(types.int64), lambda _context, _builder, _call, values: values[0]
+
+    def emit(_context: Any, builder: Any, _call: Any, values: Any) -> Any:
+        return builder.bitcast(builder.fadd(values[0], values[0].type(0)), ir.IntType(64))
+
+    return types.int64(types.float64), emit
+
+
+@primitive(_bits_of)
+def bits_of(number: Any) -> int:
+    """64 bits that equal numbers of one type share, 0 and −0 too. Numba's `hash` would need its runtime."""
+    return int((np.float64(number) + 0).view(np.int64) if isinstance(number, np.floating) else number.astype(np.int64))
 
 
 def _spread_bits(_typing: Any, flags: Any, _first: Any, _word: Any, count: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import backend, checks
+from fastenv.backend.scalars import bits_of
 from fastenv.backend.threads import budgets
 from fastenv.model import Model, random
 from fastenv.model import rules as contract
@@ -101,7 +102,7 @@ def slot_of(index: Index, state: Row) -> int:
     """The slot that holds the state's number, or the empty one that would."""
     mixed = 0
     for value in state:
-        word = np.int64(hash(value))
+        word = bits_of(value)
         mixed = random.bits_for(random.mix(word & random.WORD, mixed, word >> 32 & random.WORD), random.OUTCOME)
     slot = mixed * (len(index.slots) >> 1) >> 31
     while index.slots[slot] != ABSENT:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastenv.backend.kernel import specialise
-from fastenv.backend.scalars import lowest_bit, scratch, select, spread_bits
+from fastenv.backend.scalars import bits_of, lowest_bit, scratch, select, spread_bits
 
 
 @pytest.fixture(params=["compiled", "plain"])
@@ -52,3 +52,21 @@ def test_scratch_is_zeroed_each_time_and_separate(run):
         return total
 
     assert run(kernel, 5) == 5 * 21
+
+
+def first_bits(values):
+    return bits_of(values[0])
+
+
+@pytest.mark.parametrize(
+    ("number", "bits"),
+    [
+        (np.int8(-3), -3),
+        (np.uint32(2**32 - 1), 2**32 - 1),
+        (np.uint64(2**64 - 1), -1),
+        (np.float32(1), 0x3FF << 52),
+        (np.float64(-0.0), 0),
+    ],
+)
+def test_bits_of_a_number(run, number, bits):
+    assert run(first_bits, np.array([number])) == bits

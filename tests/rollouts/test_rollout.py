@@ -13,7 +13,7 @@ from fastenv import ModelFault, rollout, tcp
 from fastenv.model import random
 from fastenv.rollouts import chain_player, direct, run
 from fastenv.tabular import evaluate, solve
-from tests.games import TWINS, lamps, nim, twin_of, walker
+from tests.games import TWINS, nim, twin_of, walker
 from tests.mdps import MOST_OUTCOMES, SEEDS, Mdp, Outcome, mdps, random_mdp, searched_mdps
 from tests.rollouts.episodes import Chain, by_the_rules
 from tests.tcp.rules import MACHINES
