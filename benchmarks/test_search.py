@@ -32,7 +32,7 @@ def learned_search(policy, network, roots, actions, simulations):
     (logits, value, reward), width = mctx_search.tables(actions), mctx_search.WIDTH
     latent, by_action, inner, outer = mctx_search.weights(actions)
     rows = np.arange(roots, dtype=np.int32) % mctx_search.ROWS
-    discount = np.full(roots, mctx_search.DISCOUNT, np.float32)
+    discount, zeros = np.full(roots, mctx_search.DISCOUNT, np.float32), np.zeros((roots, width), np.float32)
     to_embedding, to_logits, to_reward, to_value = map(
         np.ascontiguousarray, (outer[:, :width], outer[:, width:-2], outer[:, -2], outer[:, -1])
     )
@@ -44,7 +44,7 @@ def learned_search(policy, network, roots, actions, simulations):
     def mlp(action, embedding):
         hidden = embedding @ inner
         hidden += by_action.take(action, axis=0)
-        np.maximum(hidden, 0, out=hidden)
+        np.maximum(hidden, zeros, out=hidden)
         embedding = np.tanh(hidden @ to_embedding)
         return mcts.Expansion(hidden @ to_reward, discount, hidden @ to_logits, hidden @ to_value, embedding)
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
+from fastenv.mcts import workspace
 
 
 class Embeddings:
@@ -23,7 +24,7 @@ class Embeddings:
                 )
         size = rounds * sum(array.nbytes for array in arrays)
         checks.require_memory(size, f"the embeddings of {roots * rounds:,} nodes", "search fewer roots at a time")
-        self._rounds = [np.empty((rounds, *array.shape), array.dtype) for array in arrays]
+        self._rounds = [workspace.empty((rounds, *array.shape), array.dtype) for array in arrays]
         self._nodes = [store.reshape(rounds * roots, *store.shape[2:]) for store in self._rounds]
         self.put(0, first)
 

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fastenv import checks
 from fastenv.backend.simd import aligned_zeros
+from fastenv.mcts import workspace
 
 VISITS, Q, PRIOR, LOGIT, CHILD, ACTION = range(FIELDS := 6)
 NONE = -1  # in place of a node; or of a number of edges, for a node that has not been opened
@@ -50,9 +51,13 @@ def make_forest(nodes: int, cells: int, width: int, dtype: DTypeLike, what: str)
     checks.require_memory(size, what, advice)
     if max(nodes, cells) > MOST_CELLS:
         raise MemoryError(f"{what} would take {size / 1e9:,.1f} GB, more than one tree can address: {advice}")
-    reals = np.empty(cells + _SLACK, np.float32)
+    reals = workspace.empty((int(cells) + _SLACK,), np.float32)
     return Forest(
-        np.empty(nodes, NODE), np.empty((nodes, width), dtype), reals, reals.view(np.int32), aligned_zeros(2, np.int64)
+        workspace.empty((int(nodes),), NODE),
+        np.empty((nodes, width), dtype),
+        reals,
+        reals.view(np.int32),
+        aligned_zeros(2, np.int64),
     )
 
 
