@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from fastenv.execution.marking import GENERATED, Marked, Marker, arguments_of
 from fastenv.golog.errors import GologError, deep_recursion
 from fastenv.golog.gpp import parse
-from fastenv.golog.gpp.check import check
 from fastenv.golog.gpp.declarations import Declarations
 from fastenv.golog.gpp.evaluate import Evaluator
 from fastenv.golog.gpp.ground import ground
+from fastenv.golog.gpp.load import checked
 from fastenv.golog.ir.domain import Phase, Schema
 from fastenv.golog.ir.expressions import TRUE
 from fastenv.golog.model import Conventions, GologModel, compile_domain
@@ -35,12 +35,10 @@ class Program:
 
     def __init__(self, file: Path, name: str, depth: int | None, functions: Mapping[str, Callable[..., Any]]) -> None:
         with deep_recursion():
-            syntax = parse.declarations(parse.read(file), file)
-            declared = Declarations(syntax, functions)
-            check(declared)
+            source = parse.read(file)
+            syntax = parse.declarations(source, file)
+            declared = checked(source, syntax, functions)
             procedure = declared.callables.get(name)
-            if not declared.of_kind("fluent"):
-                raise GologError(f"{file} declares no fluent", advice="A domain needs a fluent and an action.")
             if procedure is None or procedure.kind != "procedure" or procedure.parameters:
                 known = ", ".join(each.name for each in declared.of_kind("procedure") if not each.parameters)
                 advice = f"The programs are {known}." if known else "Declare `procedure main() { ... }`."

@@ -105,12 +105,7 @@ def slot_of(index: Index, state: Row) -> int:
         word = bits_of(value)
         mixed = random.bits_for(random.mix(word & random.WORD, mixed, word >> 32 & random.WORD), random.OUTCOME)
     slot = mixed * (len(index.slots) >> 1) >> 31
-    while index.slots[slot] != ABSENT:
-        same = True
-        for position in range(len(state)):
-            same &= index.states[index.slots[slot], position] == state[position]
-        if same:
-            break
+    while index.slots[slot] != ABSENT and not contract.same_row(index.states[index.slots[slot]], state):
         slot = slot + 1 & len(index.slots) - 1
     return slot
 

@@ -70,8 +70,14 @@ def _compile(
         if not callable(function):
             raise TypeError(f"functions[{key!r}] must be callable, not {function!r}")
     with deep_recursion():
-        declared = Declarations(parse.declarations(source, file), functions)
-        check(declared)
-        if not declared.of_kind("fluent"):
-            raise GologError(f"{source.name} declares no fluent", advice="A domain needs a fluent and an action.")
+        declared = checked(source, parse.declarations(source, file), functions)
         return compile_domain(ground(name, declared, program, depth), conventions)
+
+
+def checked(source: Source, syntax: Any, functions: Functions) -> Declarations:
+    """The declarations of a parsed text, which must be well typed and include a fluent."""
+    declared = Declarations(syntax, functions)
+    check(declared)
+    if not declared.of_kind("fluent"):
+        raise GologError(f"{source.name} declares no fluent", advice="A domain needs a fluent and an action.")
+    return declared
