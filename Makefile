@@ -28,6 +28,7 @@ $(VENV)/.run: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml constraints-dev.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints-dev.txt --editable ".[dev,$*]"
+	$(BIN)/python -m pip install --quiet --no-deps ns3==3.44.post0
 	touch $@

@@ -7,7 +7,6 @@ import contextlib
 import functools
 import hashlib
 import marshal
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -16,14 +15,11 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-import platformdirs
 from numba.core.registry import cpu_target
 
+from fastenv.storage import cache_folder
+
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
-
-
-def folder() -> Path:
-    return Path(os.environ.get("FASTENV_CACHE_DIR") or platformdirs.user_cache_dir("fastenv"))
 
 
 def key(description: Any) -> str:
@@ -33,7 +29,7 @@ def key(description: Any) -> str:
 def load(name: str) -> Any:
     """What was saved under this name, or None."""
     try:
-        content = (folder() / name).read_bytes()
+        content = (cache_folder() / name).read_bytes()
     except OSError:
         return None
     checksum, payload = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
@@ -43,11 +39,11 @@ def load(name: str) -> Any:
 def save(name: str, value: Any) -> None:
     payload = marshal.dumps(value)
     with contextlib.suppress(OSError):
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder()) as scratch:
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
             draft = Path(scratch, name)
             draft.write_bytes(_checksum(name, payload) + payload)
-            draft.replace(folder() / name)
+            draft.replace(cache_folder() / name)
 
 
 def _checksum(name: str, payload: bytes) -> bytes:

@@ -107,13 +107,13 @@ def double(number):
 )
 def test_a_damaged_file_is_replaced(afresh, damage):
     assert afresh(double, 4) == (8, True)
-    (file,) = cache.folder().iterdir()
+    (file,) = cache.cache_folder().iterdir()
     file.write_bytes(damage(file.read_bytes()))
     assert [afresh(double, 4) for _ in range(2)] == [(8, True), (8, False)]
 
 
 def test_a_cache_that_cannot_be_written(afresh):
-    cache.folder().write_text("a file stands in the way even of root")
+    cache.cache_folder().write_text("a file stands in the way even of root")
     assert [afresh(double, 4) for _ in range(2)] == [(8, True), (8, True)]
 
 
@@ -123,8 +123,8 @@ def test_the_folder_is_the_users_own(monkeypatch, tmp_path):
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     cache.save("entry", (1, b"code"))
     assert cache.load("entry") == (1, b"code")
-    assert cache.folder().is_relative_to(tmp_path)
-    assert cache.folder().stat().st_mode & 0o077 == 0
+    assert cache.cache_folder().is_relative_to(tmp_path)
+    assert cache.cache_folder().stat().st_mode & 0o077 == 0
 
 
 SOURCE = """
@@ -189,4 +189,4 @@ def test_arguments_of_other_types_get_kernels_of_their_own(afresh):
 def test_a_global_too_large_to_compile_in_is_never_saved_as_an_address(afresh):
     large = np.arange(10**6)
     assert afresh(lambda index: large[index], 77) == (77, True)
-    assert not cache.folder().exists()
+    assert not cache.cache_folder().exists()
