@@ -48,9 +48,13 @@ def bind(kernel: Kernel, model: Model, *arguments: Any, hold_gil: bool = False) 
         except Exception as error:  # Numba lets errors of any class out of its passes
             first, prepared.compiles = prepared.compiles, False  # several threads may have tried at once
             if first:
-                message = f"{model.name} cannot be compiled, so it runs as plain Python, far slower. {_cause(error)}"
-                warnings.warn(message, PlainPythonWarning, stacklevel=2)
+                warn_of_plain_python(model.name, error)
     return as_plain_python(kernel)
+
+
+def warn_of_plain_python(subject: str, error: Exception) -> None:
+    message = f"{subject} cannot be compiled, so it runs as plain Python, far slower. {_cause(error)}"
+    warnings.warn(message, PlainPythonWarning, stacklevel=3)
 
 
 def _prepare(model: Model) -> _Prepared:
