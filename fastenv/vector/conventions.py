@@ -1,0 +1,47 @@
+"""The arguments that every Gymnasium VectorEnv takes, checked."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+
+from fastenv import checks
+
+
+def autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
+    for known in AutoresetMode:
+        if mode in (known, known.value, known.name, known.name.lower()):
+            return known
+    raise ValueError(f"there is no autoreset_mode {mode!r}: choose from {', '.join(m.value for m in AutoresetMode)}")
+
+
+def seeds(seed: Any, num_envs: int) -> tuple[NDArray[np.bool_], NDArray[np.uint64]]:
+    """Which environments `reset(seed=seed)` seeds, and with what."""
+    if np.ndim(seed) == 0:
+        first = 0 if seed is None else checks.whole_number("seed", seed, 0, checks.SEEDS - num_envs)
+        return np.full(num_envs, seed is not None), np.arange(num_envs, dtype=np.uint64) + first
+    if len(seed) != num_envs:
+        raise ValueError(f"there are {len(seed):,} seeds for {num_envs:,} environments")
+    numbers = [0 if each is None else checks.seed_or_entropy(each) for each in seed]
+    return np.array([each is not None for each in seed]), np.array(numbers, np.uint64)
+
+
+def chosen(options: dict[str, Any] | None, num_envs: int) -> NDArray[np.bool_]:
+    """Which environments `reset(options=options)` resets."""
+    if not options or "reset_mask" not in options:
+        return np.ones(num_envs, np.bool_)
+    mask = np.array(options["reset_mask"])
+    if mask.dtype != np.bool_:
+        raise TypeError(f"reset_mask must be boolean, not {mask.dtype}")
+    if mask.shape != (num_envs,):
+        raise ValueError(f"reset_mask must have shape ({num_envs},), not {mask.shape}")
+    return mask
+
+
+def reset_needed(ended: NDArray[Any]) -> ResetNeeded:
+    return ResetNeeded(
+        f"the episode of environment {ended.argmax()} has ended, and autoreset is disabled: "
+        'call reset(options={"reset_mask": terminated | truncated}) first'
+    )
