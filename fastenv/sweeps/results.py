@@ -1,0 +1,81 @@
+"""What a sweep returns: a score for each run, and the configurations in order of merit."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv import checks
+from fastenv.runs.intervals import student_t
+from fastenv.sweeps.grid import Grid
+
+METRICS = {
+    "final_return": "mean return in the last tenth of training",
+    "mean_return": "mean return over all of training",
+    "greedy_value": "exact value of the greedy policy",
+    "regret": "optimal value less the greedy policy's",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranked:
+    """A configuration, with the mean of a metric over its seeds."""
+
+    rank: int  # from 1; equal means share one
+    algorithm: str
+    hyperparameters: Mapping[str, float]  # those that the algorithm uses, as keyword arguments of `tabular.train`
+    mean: float
+    margin: float  # half the width of the 95% interval; NaN for one seed
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sweep:
+    name: str  # of the model
+    grid: Grid
+    scores: Mapping[str, NDArray[Any]]  # each of METRICS, "steps" and "overflowed": (configurations, seeds)
+    metric: str  # that the ranking and the heat map use, unless they are told another
+    resumed: int  # runs that were found on disk
+    folder: Path | None
+    files: Sequence[Path] = ()  # of the report, in that folder
+
+    def table(self) -> dict[str, NDArray[Any]]:
+        """The columns of runs.csv, each (runs,), as `pandas.DataFrame` takes them."""
+        grid = self.grid
+        parts = [grid.columns(algorithm, grid.runs_of(algorithm)) for algorithm in grid.algorithms]
+        algorithms = np.repeat(grid.algorithms, [len(part["seed"]) for part in parts])
+        settings = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return {"algorithm": algorithms, **settings, **{name: each.flatten() for name, each in self.scores.items()}}
+
+    def means(self, metric: str | None = None) -> NDArray[np.float64]:
+        """(configurations,) over the seeds. NaN if a run has no value, since leaving it out would flatter the rest."""
+        return self.scores[checked_metric(metric or self.metric)].mean(axis=1)
+
+    def ranking(self, metric: str | None = None, top: int | None = None) -> list[Ranked]:
+        """The best configuration first, and those with no value last."""
+        metric = metric or self.metric
+        means, seeds = self.means(metric), len(self.grid.seeds)
+        with np.errstate(invalid="ignore"):  # an infinite mean has no interval
+            spread = self.scores[metric].std(axis=1, ddof=1) if seeds > 1 else np.full(len(means), np.nan)
+        margins = spread * student_t(max(1, seeds - 1)) / math.sqrt(seeds)
+        costs = -sign_of(metric) * means
+        order = np.argsort(costs, kind="stable")[: None if top is None else checks.whole_number("top", top)]
+        ranks = 1 + np.searchsorted(costs[order], costs[order])
+        return [
+            Ranked(rank, *self.grid.configuration(index), float(means[index]), float(margins[index]))
+            for rank, index in zip(ranks.tolist(), order.tolist(), strict=True)
+        ]
+
+
+def checked_metric(metric: str) -> str:
+    if metric not in METRICS:
+        raise ValueError(f"there is no metric {metric!r}: choose from {', '.join(METRICS)}")
+    return metric
+
+
+def sign_of(metric: str) -> int:
+    """1 if more is better."""
+    return -1 if metric == "regret" else 1
