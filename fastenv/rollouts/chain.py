@@ -35,7 +35,7 @@ class Chain:
     transitions: Transitions
     sampler: Sampler
     idle_moves: int  # in each episode: 1 if state 0 only resets, and 0 if it takes the first step as well
-    exact_terms: float  # how many rewards can be added up in float32 with no rounding
+    reward_range: float  # the largest reward, in units of the finest bit that any has, or of 1
 
 
 _uniform_chains: "weakref.WeakKeyDictionary[Model, Chain]" = weakref.WeakKeyDictionary()
@@ -57,7 +57,7 @@ def _fold(table: Tabulation, policy: Any) -> Chain:
     moves = moves[np.lexsort((moves["reward"], moves["successor"], moves["origin"]))]
     first = np.searchsorted(moves["origin"], np.arange(table.live.sum() + 2))
     transitions = Transitions(first, *(moves[name].copy() for name in ("probability", "successor", "reward")))
-    return Chain(moves, transitions, make_sampler(transitions), int(joined is None), _exact_terms(moves["reward"]))
+    return Chain(moves, transitions, make_sampler(transitions), int(joined is None), _range_of(moves["reward"]))
 
 
 def _moves(table: Tabulation, policy: Any) -> NDArray[np.void]:
@@ -90,9 +90,9 @@ def _depth(moves: NDArray[np.void]) -> int:
     return int(np.bincount([origin for origin, _, _ in distinct]).max() - 1).bit_length()
 
 
-def _exact_terms(rewards: NDArray[np.float32]) -> float:
-    for scale in (1.0, 16.0, 256.0):
-        units = np.abs(rewards, dtype=np.float64) * scale
-        if (units == np.floor(units)).all():
-            return 2**24 / max(units.max(), 1)
-    return 0
+def _range_of(rewards: NDArray[np.float32]) -> float:
+    sizes = np.unique(np.abs(rewards)).astype(np.float64)
+    fractions, exponents = np.frexp(sizes[sizes > 0])
+    significands = (fractions * 2**24).astype(np.int64)
+    finest = np.ldexp(significands & -significands, exponents - 24).min(initial=1)
+    return float(sizes.max(initial=1) / finest)

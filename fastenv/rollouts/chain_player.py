@@ -12,6 +12,7 @@ from fastenv.backend.simd import WIDTH, Lanes, append_lanes, convert, record, sp
 from fastenv.backend.threads import Task, budgets
 from fastenv.model import Model, random
 from fastenv.model.rules import copy_row
+from fastenv.rollouts import totals
 from fastenv.rollouts.chain import chain_of
 from fastenv.rollouts.results import Share
 from fastenv.tables import Sampler, searchable, tabulate
@@ -28,6 +29,7 @@ class _Game(NamedTuple):
     high: int
     last_clock: int  # of the move that reaches the time limit
     idle_moves: int
+    narrow: bool  # whether float32 holds a lane's sum, so that float64 holds that of all lanes
 
 
 class _Paths(NamedTuple):
@@ -40,12 +42,12 @@ class _Paths(NamedTuple):
 class ChainPlayer:
     def __init__(self, model: Model, policy: Any, limit: int) -> None:
         self.model, self.chain = model, chain_of(model, policy)
-        self.exact = self.chain.exact_terms >= max(limit, _LONG_BURST)
+        self.narrow = self.chain.reward_range * max(limit, _LONG_BURST) <= 2**24
+        self.exact_bursts = self.chain.reward_range * _LONG_BURST <= 2**53
 
     def share_size(self, episodes: int, threads: int) -> int:
-        """Large, since lanes idle at the end of a share. Unless sums are exact, it ignores the threads."""
-        parts = threads if self.exact else 1 << max((episodes >> 19).bit_length() - 1, 1)
-        parts *= -(-episodes // (parts << 23))
+        """Large, since lanes idle at the end of a share."""
+        parts = threads * -(-episodes // (threads << 23))
         return max(-(-episodes // parts), 2**14)
 
     def play(self, share: Share) -> Task:
@@ -54,8 +56,9 @@ class ChainPlayer:
             function, arguments = _keep_paths, (self._paths, share, np.zeros(1, np.int64))
         else:
             idle = self.chain.idle_moves
-            game = _Game(self.chain.sampler, share.high, random.clock_at(share.limit - 1 + idle), idle)
-            function = _keep_each if len(share.returns) else _keep_totals  # type: ignore[assignment]
+            game = _Game(self.chain.sampler, share.high, random.clock_at(share.limit - 1 + idle), idle, self.narrow)
+            in_bursts = self.exact_bursts and not len(share.returns)
+            function = _keep_totals if in_bursts else _keep_each  # type: ignore[assignment]
             arguments = game, share, self._pool(share)
         kernel, left = backend.specialise(function, *arguments, 0), share.episodes
         for budget in budgets(2**14):
@@ -70,7 +73,7 @@ class ChainPlayer:
         return _Paths(sampler, self.chain.moves[kept], tabulate(self.model).states, self.chain.idle_moves)
 
     def _pool(self, share: Share) -> Any:
-        words, money = (np.uint32, LANES), np.float32 if self.exact else np.float64
+        words, money = (np.uint32, LANES), np.float32 if self.narrow else np.float64
         pool = record(
             source=words,
             clock=words,
@@ -160,6 +163,14 @@ def _episodes_left(pool: Any) -> tuple[int, int]:
     return fewest, total
 
 
+def _gather(game: _Game, share: Share, earned: float, amount: float) -> float:
+    """Add to a burst's sum if that cannot round, and else to the share's, which is slower."""
+    if game.narrow:
+        return earned + np.float64(amount)
+    totals.add(share.total_return, amount)
+    return earned
+
+
 def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
     """Go on for about `budget` ticks. Returns the number of episodes left."""
     fewest, left = _episodes_left(pool)
@@ -171,34 +182,34 @@ def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
         else:
             _last_burst(game, pool, ticks, min(_GROUPS, (share.episodes + _SPAN - 1) // _SPAN))
         for lane in range(LANES):
-            moves, earned = moves + pool.moves[lane], earned + np.float64(pool.earned[lane])
+            moves, earned = moves + pool.moves[lane], _gather(game, share, earned, pool.earned[lane])
             pool.moves[lane], pool.earned[lane] = 0, 0
         budget, before = budget - ticks, left
         fewest, left = _episodes_left(pool)
-        share.total_return[0] += earned
+        totals.add(share.total_return, earned)
         share.total_steps[0] += moves - (before - left) * game.idle_moves
     return left
 
 
 def _keep_each(game: _Game, share: Share, pool: Any, budget: int) -> int:
     """As `_keep_totals`. A lane that has run out of episodes plays on, and nothing of it is kept."""
-    # One running sum, so that its rounding does not depend on where the budgets fall.
-    left, earned, steps = share.episodes, share.total_return[0], 0
+    left, steps = share.episodes, 0
     for lane in range(LANES):
         left -= pool.episode[lane] // LANES
     while left and budget > 0:
-        now = np.int64(pool.now)
+        now, earned = np.int64(pool.now), 0.0
         for ending in range(_burst(game, pool, _RECORDED_BURST, _note_endings)):
             entry = pool.endings[ending]
             lane, end = entry % np.uint32(LANES), now + np.int64(entry) // LANES + 1
             episode = pool.episode[lane]
             if episode < share.episodes:
                 length, paid = (end - pool.began[lane] & random.WORD) - game.idle_moves, pool.history[entry]
-                share.returns[episode], share.lengths[episode] = paid, length
+                if len(share.returns):
+                    share.returns[episode], share.lengths[episode] = paid, length
                 pool.episode[lane], pool.began[lane] = episode + LANES, end & random.WORD
-                left, earned, steps = left - 1, earned + np.float64(paid), steps + length
+                left, earned, steps = left - 1, _gather(game, share, earned, paid), steps + length
+        totals.add(share.total_return, earned)
         pool.now, budget = now + _RECORDED_BURST & random.WORD, budget - _RECORDED_BURST
-    share.total_return[0] = earned
     share.total_steps[0] += steps
     return left
 

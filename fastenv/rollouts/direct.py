@@ -1,48 +1,76 @@
-"""Rollouts that run the model's own rules, one episode after another, with uniform legal actions."""
+"""Rollouts that run the model's own rules, one episode after another."""
 
 from typing import Any
 
 import numpy as np
 
 from fastenv import backend
-from fastenv.backend.masks import uniform_legal
+from fastenv.backend.kernel import Kernel, as_plain_python
+from fastenv.backend.models import warn_of_plain_python
 from fastenv.backend.simd import record
 from fastenv.backend.threads import Task, budgets
 from fastenv.model import Model, random
 from fastenv.model import rules as contract
 from fastenv.model.rules import Rules
+from fastenv.rollouts import choosing, totals
+from fastenv.rollouts.choosing import Chooser
 from fastenv.rollouts.results import Share
 
 
 class DirectPlayer:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, policy: Any = None, arguments: tuple[Any, ...] = ()) -> None:
+        self.model, self.arguments = model, arguments
+        self.policy: Any = None if policy is None else choosing.snapshot_of(policy, arguments)
+        self.kernel: Kernel | None = None
 
     def share_size(self, episodes: int, threads: int) -> int:
-        """The same for any number of threads, so that the total is rounded in the same way."""
         return min(2**24, max(32, -(-episodes // 64)))
 
     def play(self, share: Share) -> Task:
-        model = self.model
+        """Called by one thread at a time. The tasks then run together."""
         walk = record(
-            state=(model.state_dtype, (model.state_width,)),
-            mask=(np.int8, (model.num_actions,)),
+            state=(self.model.state_dtype, (self.model.state_width,)),
+            mask=(np.int8, (self.model.num_actions,)),
             episode=np.int64,
             step=np.int64,
             earned=np.float64,
+            answer=np.float64,  # of a policy, if it was refused
         )
-        kernel = backend.bind(_play, model, share, walk, 0)
-        for budget in budgets(64):
+        self.kernel = self.kernel or self._bind(share, walk)
+        return self._run(self.kernel, choosing.chooser(self.model, self.policy, self.arguments, walk), share, walk)
+
+    def _bind(self, share: Share, walk: Any) -> Kernel:
+        model, failure = self.model, None
+        if self.policy is not None and backend.compiles(model):
+            chooser = choosing.chooser(model, self.policy, self.arguments, walk)
+            try:
+                return backend.specialise(_play, backend.rules(model), chooser, share, walk, 0)
+            except Exception as error:  # Numba lets errors of any class out of its passes
+                failure = error
+        # After a failure, this tells whether the model or the policy is to blame.
+        kernel = backend.bind(_play, model, choosing.chooser(model, None, (), walk), share, walk, 0)
+        if self.policy is None:
+            return kernel
+        if failure and backend.compiles(model):
+            warn_of_plain_python("the policy", failure)
+        self.policy = choosing.checking_its_answer(self.policy)
+        return as_plain_python(_play)
+
+    def _run(self, kernel: Kernel, chooser: Chooser, share: Share, walk: Any) -> Task:
+        for budget in budgets(64 if self.policy is None else 2):
             before = int(walk.episode)
-            fault = kernel(backend.rules(model), share, walk, budget)
+            fault = kernel(backend.rules(self.model), chooser, share, walk, budget)
             if fault:
-                raise contract.fault_error(model, fault, f"episode {share.first + walk.episode}, step {walk.step}")
+                where = f"episode {share.first + walk.episode}, step {walk.step}"
+                if fault == choosing.BAD_ACTION:
+                    raise choosing.bad_action_error(self.model, walk, where)
+                raise contract.fault_error(self.model, fault, where)
             yield walk.episode - before
             if walk.episode == share.episodes:
                 return
 
 
-def _play(rules: Rules, share: Share, walk: Any, budget: int) -> int:
+def _play(rules: Rules, chooser: Chooser, share: Share, walk: Any, budget: int) -> int:
     """Go on for `budget` steps and resets. `walk.step` is the next to take, and 0 the reset. Returns a fault."""
     state, mask, recording = walk.state, walk.mask, len(share.final_states) > 0
     episode, step, earned, fault = walk.episode, walk.step, walk.earned, 0
@@ -52,9 +80,8 @@ def _play(rules: Rules, share: Share, walk: Any, budget: int) -> int:
             earned, fault = 0.0, contract.start(rules, state, low, share.high)
         else:
             contract.write_mask(rules, state, mask)
-            action = uniform_legal(mask, random.draw(low, share.high, random.clock_at(int(step)), random.ACTION))
-            if action < 0:
-                fault = contract.DEAD_END
+            action, fault = chooser.choose(rules, chooser, walk, int(low), share.high, random.clock_at(int(step)))
+            if fault:
                 break
             sign = 1.0 if rules.player(rules.params, state) == 0 else -1.0
             if recording:
@@ -67,7 +94,7 @@ def _play(rules: Rules, share: Share, walk: Any, budget: int) -> int:
         if fault:
             break
         if step == share.limit or rules.terminal(rules.params, state):
-            share.total_return[0] += earned
+            totals.add(share.total_return, earned)
             share.total_steps[0] += step
             if len(share.returns):
                 share.returns[episode], share.lengths[episode] = earned, step

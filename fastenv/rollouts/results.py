@@ -2,6 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
+from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,10 +56,39 @@ class Rollout:
     returns: NDArray[np.float32] | None  # (episodes,), unless per_episode=False
     lengths: NDArray[np.int32] | None  # (episodes,), likewise
     trajectories: Trajectories | None = None
+    first_episode: int = 0
+    total_return: Fraction = Fraction(0)  # of all the episodes, added up with no rounding
+
+    @staticmethod
+    def join(parts: Iterable["Rollout"]) -> "Rollout":
+        """What one call would have returned, from rollouts of consecutive episodes under one seed."""
+        parts = sorted(parts, key=lambda part: part.first_episode)
+        if not parts:
+            raise ValueError("there are no rollouts to join")
+        for earlier, later in itertools.pairwise(parts):
+            if (later.seed, later.first_episode) != (earlier.seed, end := earlier.first_episode + earlier.episodes):
+                raise ValueError(
+                    f"expected a rollout of seed {earlier.seed} from episode {end:,}, "
+                    f"but the next is of seed {later.seed} from episode {later.first_episode:,}"
+                )
+        episodes, steps = sum(part.episodes for part in parts), sum(part.steps for part in parts)
+        total = sum((part.total_return for part in parts), Fraction(0))
+        returns, lengths = (_joined(parts, name) for name in ("returns", "lengths"))
+        paths, kept = None, [part.trajectories for part in parts if part.trajectories is not None]
+        if len(kept) == len(parts):
+            arrays = (_joined(kept, name) for name in ("states", "actions", "rewards", "final_states"))
+            paths = Trajectories(kept[0].model, np.append(0, np.cumsum(lengths, dtype=np.int64)), *arrays)
+        seed, first = parts[0].seed, parts[0].first_episode
+        return Rollout(episodes, steps, float(total / episodes), seed, returns, lengths, paths, first, total)
 
     @property
     def mean_length(self) -> float:
         return self.steps / self.episodes
+
+
+def _joined(parts: list[Any], name: str) -> Any:
+    arrays = [getattr(part, name) for part in parts]
+    return None if any(array is None for array in arrays) else np.concatenate(arrays)
 
 
 class Share(NamedTuple):
@@ -67,7 +99,7 @@ class Share(NamedTuple):
     low: int  # the key of the first episode
     high: int
     limit: int  # steps in an episode
-    total_return: NDArray[np.float64]  # (1,)
+    total_return: NDArray[np.int64]  # see `totals`
     total_steps: NDArray[np.int64]  # (1,)
     returns: NDArray[np.float32]  # (episodes,)
     lengths: NDArray[np.int32]  # (episodes,)

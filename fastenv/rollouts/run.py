@@ -1,8 +1,8 @@
 """`rollout`: check the request, share the episodes among threads, and gather the results."""
 
 import dataclasses
-import math
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ from fastenv import backend, checks
 from fastenv.backend.threads import Task, run_tasks, thread_count
 from fastenv.model import Model, random
 from fastenv.progress import progress_bar
+from fastenv.rollouts import totals
 from fastenv.rollouts.chain_player import ChainPlayer
 from fastenv.rollouts.direct import DirectPlayer
 from fastenv.rollouts.results import Rollout, Share, Trajectories
 
 MOST_EPISODES = 10**13
+LATEST_EPISODE = 10**18
 
 
 def rollout(
@@ -23,7 +25,9 @@ def rollout(
     policy: Any = None,
     *,
     episodes: int = 1000,
+    first_episode: int = 0,
     seed: int | None = None,
+    policy_args: tuple[Any, ...] = (),
     max_episode_steps: int | None = None,
     per_episode: bool = True,
     trajectories: bool = False,
@@ -32,37 +36,39 @@ def rollout(
 ) -> Rollout:
     """Play episodes under a policy. Episode i depends only on the model, the policy, the seed and i.
 
-    `policy` is None (uniform over the legal actions) or, for a finite model, a table: (rows,) actions or
-    (rows, actions) probabilities. `per_episode=False` keeps only totals, and `trajectories=True` every step.
+    `policy` is None (uniform over the legal actions), a function `policy(observation, mask, chance, *policy_args)`
+    that returns an action or, for a finite model, a table: (rows,) actions or (rows, actions) probabilities.
+    `per_episode=False` keeps only totals, and `trajectories=True` every step. `Rollout.join` puts together the
+    results of calls that start at different `first_episode`s.
     """
     backend.rules(model)
     episodes = checks.whole_number("episodes", episodes, 1, MOST_EPISODES)
+    first = checks.whole_number("first_episode", first_episode, 0, LATEST_EPISODE)
     seed, limit, threads = (checks.seed_or_entropy(seed), model.time_limit(max_episode_steps), thread_count(threads))
     if trajectories and not per_episode:
         raise ValueError("trajectories=True keeps every episode, so it cannot go with per_episode=False")
-    if policy is not None and (model.outcomes is None or model.num_players > 1):
-        raise ValueError(f"a table policy needs a finite model with one player, which {model.name} is not")
-    tabular = policy is not None or (model.finite is not None and model.num_players == 1)
     kept = episodes if per_episode else 0
     checks.require_memory(8 * kept, f"the returns and lengths of {episodes:,} episodes", "pass per_episode=False")
-    player = ChainPlayer(model, policy, limit) if tabular else DirectPlayer(model)
+    player = _player(model, policy, policy_args, limit)
     returns, lengths = np.empty(kept, np.float32), np.empty(kept, np.int32)
     size = player.share_size(episodes, threads)
 
-    def play(paths: Trajectories) -> tuple[float, int]:
-        shares: list[Share] = []
+    def play(paths: Trajectories) -> tuple[Fraction, int]:
+        sums: list[tuple[Fraction, int]] = []
 
-        def tasks() -> Iterator[Task]:
-            for own in _ranges(episodes, size):
-                shares.append(_share(own, seed, limit, returns, lengths, paths))
-                yield player.play(shares[-1])
+        def task(share: Share, playing: Task) -> Task:
+            yield from playing
+            sums.append((totals.value(share.total_return), share.total_steps.item()))
 
+        shares = (_share(own, first, seed, limit, returns, lengths, paths) for own in _ranges(episodes, size, first))
+        tasks = (task(share, player.play(share)) for share in shares)
         with progress_bar(f"{model.name}: {episodes:,} episodes", episodes, progress) as report:
-            run_tasks(tasks(), min(threads, -(-episodes // size)), report)
-        return math.fsum(share.total_return[0] for share in shares), sum(share.total_steps.item() for share in shares)
+            run_tasks(tasks, min(threads, -(-episodes // size)), report)
+        return sum((earned for earned, _ in sums), Fraction(0)), sum(steps for _, steps in sums)
 
     total, steps = play(_room_for(model, lengths[:0]))
-    result = Rollout(episodes, steps, total / episodes, seed, returns if kept else None, lengths if kept else None)
+    each = (returns, lengths) if kept else (None, None)
+    result = Rollout(episodes, steps, float(total / episodes), seed, *each, first_episode=first, total_return=total)
     if trajectories:
         # The lengths are known now, so the same episodes can be played again into arrays of the exact size.
         paths = _room_for(model, lengths)
@@ -71,23 +77,35 @@ def rollout(
     return result
 
 
-def _ranges(episodes: int, size: int) -> Iterator[slice]:
-    first = 0
-    while first < episodes:
-        last = min(first + size, episodes, (first | random.WORD) + 1)  # a key covers 2**32 episodes
-        yield slice(first, last)
-        first = last
+def _player(model: Model, policy: Any, arguments: tuple[Any, ...], limit: int) -> ChainPlayer | DirectPlayer:
+    if callable(policy):
+        return DirectPlayer(model, policy, arguments)
+    if not isinstance(arguments, tuple) or arguments:
+        raise ValueError("policy_args are passed to a policy function, but the policy is not one")
+    if policy is not None and (model.outcomes is None or model.num_players > 1):
+        raise ValueError(f"a table policy needs a finite model with one player, which {model.name} is not")
+    tabular = policy is not None or (model.finite is not None and model.num_players == 1)
+    return ChainPlayer(model, policy, limit) if tabular else DirectPlayer(model)
 
 
-def _share(own: slice, seed: int, limit: int, returns: Any, lengths: Any, paths: Trajectories) -> Share:
-    low, high = random.episode_key(seed, own.start)
+def _ranges(episodes: int, size: int, first: int = 0) -> Iterator[slice]:
+    """Of the results, whose item 0 is episode `first`."""
+    start = 0
+    while start < episodes:
+        stop = min(start + size, episodes, (first + start | random.WORD) + 1 - first)  # a key covers 2**32 episodes
+        yield slice(start, stop)
+        start = stop
+
+
+def _share(own: slice, first: int, seed: int, limit: int, returns: Any, lengths: Any, paths: Trajectories) -> Share:
+    low, high = random.episode_key(seed, first + own.start)
     return Share(
-        first=own.start,
+        first=first + own.start,
         episodes=own.stop - own.start,
         low=low,
         high=high,
         limit=limit,
-        total_return=np.zeros(1),
+        total_return=totals.zero(),
         total_steps=np.zeros(1, np.int64),
         returns=returns[own],
         lengths=lengths[own],
