@@ -35,12 +35,12 @@ def _tick(job: Job, pool: Any, first_trace: int) -> None:
     _step_environments(job, pool)
     read_rows(job, pool)
     if job.method.algorithm.chooses_first:
-        _choose(job, pool)
+        choose(job, pool)
     job.method.update(job, pool, first_trace)
     if not job.method.algorithm.chooses_first:
-        _choose(job, pool)
+        choose(job, pool)
     if pool.watched:
-        _log(job, pool, pool.watched - 1)
+        log_step(job, pool, pool.watched - 1)
     seating.end_episodes(job, pool, _move_on(job, pool))
 
 
@@ -53,7 +53,7 @@ def _step_environments(job: Job, pool: Any) -> None:
         pool.row[at] = pool.table[at] + (successor >> 1) * len(pool.values)
 
 
-def _choose(job: Job, pool: Any) -> None:
+def choose(job: Job, pool: Any) -> None:
     for group in range(pool.groups):
         at = span(group, job.method.width)
         mixed = pool.mixed[at]
@@ -62,7 +62,7 @@ def _choose(job: Job, pool: Any) -> None:
         pool.next_source[at], pool.next_value[at] = pool.row[at] - pool.table[at] + action, value
 
 
-def _log(job: Job, pool: Any, lane: int) -> None:
+def log_step(job: Job, pool: Any, lane: int) -> None:
     if pool.source[lane] != job.reset_source:
         entry = job.log[job.tally.logged]
         entry["episode"], entry["source"] = pool.episode[lane], pool.source[lane]

@@ -33,7 +33,7 @@ class Run:
     With `record_every` or `envs` above 1, it is the mean over so many episodes and environments, in float64.
     """
 
-    model: Model
+    source: Model | None  # None for a run on a VectorEnv
     settings: Settings
     q: NDArray[np.float32]  # (agents, rows, actions); −inf for an illegal action
     returns: NDArray[Any]  # (agents, entries)
@@ -42,6 +42,12 @@ class Run:
     steps: int  # in all finished episodes
     seconds: float  # of training, without compiling
     log: StepLog | None
+
+    @property
+    def model(self) -> Model:
+        if self.source is None:
+            raise TypeError("this run learned from a VectorEnv, so it has no model to give exact values or names")
+        return self.source
 
     @property
     def steps_per_second(self) -> float:

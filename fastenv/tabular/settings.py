@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastenv import checks
 from fastenv.model import Model
+from fastenv.model.random import MAX_STEPS
 from fastenv.tabular.algorithms import ALGORITHMS
 
 MOST_LEARNERS = 2**31 - 1  # agents × envs
@@ -53,7 +54,7 @@ class Settings:
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: Model | None,
         algorithm: str = "q_learning",
         *,
         agents: int | None = None,
@@ -65,22 +66,23 @@ class Settings:
         seed: Any = None,
         **hyperparameters: Any,
     ) -> "Settings":
-        """Check the arguments of `train` without training. None stands for the default."""
+        """Check the arguments of `train` without training. None stands for the default, or for no model."""
         if algorithm not in ALGORITHMS:
             raise ValueError(f"there is no algorithm {algorithm!r}: choose from {', '.join(ALGORITHMS)}")
         if unknown := hyperparameters.keys() - DEFAULTS.keys():
             raise TypeError(f"there is no hyperparameter {min(unknown)!r}: choose from {', '.join(DEFAULTS)}")
+        preferred = {} if model is None else model.hyperparameters
         per_agent: dict[str, Any] = {"seed": _seeds(seed)}
         for name, default in DEFAULTS.items():
             given = hyperparameters.get(name)
-            values = checks.fractions(name, model.hyperparameters.get(name, default) if given is None else given)
+            values = checks.fractions(name, preferred.get(name, default) if given is None else given)
             per_agent[name] = values.copy() if values.ndim else float(values)
         agents = _count_agents(agents, per_agent)
         for name in ("epsilon", "alpha"):
             start, least = np.broadcast_arrays(per_agent[name], per_agent[f"{name}_min"])
             checks.refuse_where(least > start, f"{name}_min", least, f"it must not be above {name}")
         if episodes is None:
-            episodes = int(model.hyperparameters.get("episodes", _DEFAULT_EPISODES))
+            episodes = int(preferred.get("episodes", _DEFAULT_EPISODES))
         episodes = checks.whole_number("episodes", episodes, 1, MOST_EPISODES)
         return cls(
             algorithm=algorithm,
@@ -88,7 +90,7 @@ class Settings:
             envs=checks.whole_number("envs", envs, 1, MOST_LEARNERS // agents),
             episodes=episodes,
             first_episode=checks.whole_number("first_episode", first_episode, 0, MOST_EPISODES - episodes),
-            max_episode_steps=model.time_limit(max_episode_steps),
+            max_episode_steps=MAX_STEPS if model is None else model.time_limit(max_episode_steps),
             record_every=checks.whole_number("record_every", record_every, 1, MOST_EPISODES),
             **per_agent,
         )
