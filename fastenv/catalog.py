@@ -1,4 +1,4 @@
-"""Finite models by name: the bundled ones, .gpp files and `module:name`."""
+"""Models by name: the bundled ones, .gpp files and `module:name`."""
 
 import contextlib
 import dataclasses
@@ -8,7 +8,7 @@ import inspect
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,9 @@ BUNDLED: dict[str, Any] = {
     "blocksworld": "fastenv.golog.domains:blocksworld",
     "pacman": "fastenv.golog.domains:pacman",
     "elevator": "fastenv.golog.domains:elevator",
+    "tic-tac-toe": "fastenv.games:tic_tac_toe",
+    "connect-four": "fastenv.games:connect_four",
+    "cartpole": "fastenv.games:cartpole",
 }
 
 
@@ -39,17 +42,22 @@ class NamedModel:
 
 
 def load(name: str, changes: Mapping[str, Value] | None = None) -> NamedModel:
-    """The model of this name. `changes` are keyword arguments of the function that makes it."""
-    found = _find(name)
-    parameters = _parameters(name, found, changes or {})
-    with _errors_of(name):
-        made = found(**parameters) if callable(found) else found
+    """The finite model of this name. `changes` are keyword arguments of the function that makes it."""
+    make, parameters = maker(name, changes)
+    made = make()
     if isinstance(made, tcp.Machine):
         with _errors_of(name):
             return NamedModel(name, parameters, made.model(), made)
     if isinstance(made, Model):
         return NamedModel(name, parameters, tables.finite(made), None)
     raise TypeError(f"{name} must be a Model, a Machine or a function that returns one, not {type(made).__name__}")
+
+
+def maker(name: str, changes: Mapping[str, Value] | None = None) -> tuple[Callable[[], Any], dict[str, Value]]:
+    """A function that makes whatever has this name, without listing its states, and the parameters that it uses."""
+    found = _find(name)
+    parameters = _parameters(name, found, changes or {})
+    return functools.partial(_made, name, found, parameters), parameters
 
 
 def functions_of(module: str) -> dict[str, Any]:
@@ -65,6 +73,11 @@ def parse_value(text: str) -> Value:
         with contextlib.suppress(ValueError):
             return number(text)
     return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _made(name: str, found: Any, parameters: Mapping[str, Value]) -> Any:
+    with _errors_of(name):
+        return found(**parameters) if callable(found) else found
 
 
 def _find(name: str) -> Any:

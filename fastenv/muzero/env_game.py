@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 import fastenv
 from fastenv import extras
@@ -35,7 +36,7 @@ def game_of(source: Any, own_limit: bool) -> MuZeroGame:
         return source
     if isinstance(source, Model):
         make: Callable[[], Any] = functools.partial(fastenv.Env, source, max_episode_steps=limit, render_mode="ansi")
-    elif isinstance(source, str):
+    elif isinstance(source, str | EnvSpec):
         make = functools.partial(_registered, source, limit)
     elif isinstance(source, gymnasium.Env):
         return EnvGame(source, functools.partial(copy.deepcopy, source))
@@ -54,13 +55,17 @@ def game_of(source: Any, own_limit: bool) -> MuZeroGame:
     return EnvGame(make(), make)
 
 
-def _registered(name: str, limit: int | None) -> gymnasium.Env[Any, Any]:
+def _registered(source: str | EnvSpec, limit: int | None) -> gymnasium.Env[Any, Any]:
+    name = source if isinstance(source, str) else source.id
     if name.startswith("ALE/"):
         extras.require("ale_py", "atari", name)
     try:
-        return gymnasium.make(name, max_episode_steps=limit, disable_env_checker=True)
+        env = gymnasium.make(source, max_episode_steps=limit, disable_env_checker=True)
     except gymnasium.error.Error as error:
         raise ValueError(f"cannot make {name!r}: {error}") from error
+    if env.render_mode is None and "ansi" in env.metadata.get("render_modes", ()):
+        env.unwrapped.render_mode = "ansi"  # which modes there are is known only now
+    return env
 
 
 class EnvGame(MuZeroGame):
