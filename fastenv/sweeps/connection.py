@@ -8,6 +8,8 @@ import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
+import psutil
+
 from fastenv import extras
 
 PATIENCE = 3.0  # seconds, to connect and again to be answered
@@ -29,6 +31,7 @@ def connected(address: str) -> Iterator[Any]:
     if address == "auto":
         address = ray._private.services.get_ray_address_from_environment(address, None)
     _require_answer(address)
+    _require_own_node(address)
     try:
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -74,3 +77,11 @@ def _require_answer(address: str) -> None:
             f"cannot reach a Ray cluster at {address} ({error.strerror or error}): "
             "give the address that `ray start --head` printed"
         ) from None
+
+
+def _require_own_node(address: str) -> None:
+    if not any(process.info["name"].startswith("raylet") for process in psutil.process_iter(["name"], ad_value="")):
+        raise ConnectionError(
+            f"this machine is not a node of the Ray cluster at {address}: run this on one that is, "
+            f"or join with `ray start --address={address} --num-cpus=0`"
+        )

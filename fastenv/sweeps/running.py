@@ -113,7 +113,7 @@ def _train(
         with connected(address) as ray:
             left = shards.unfinished(grid, finished, size or shards.shard_size(model, grid, workers.cores(ray), 1))
             work = functools.partial(shards.train_shard, model, grid, 1)
-            yield from workers.distribute(ray, work, left, workers.users_modules(model))
+            yield from workers.distribute(ray, work, left, model)
 
 
 def _by_configuration(model: Model, grid: Grid, scores: NDArray[np.void]) -> dict[str, NDArray[Any]]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import tabular
+from fastenv.backend.threads import Task, run_tasks
 from fastenv.model import Model
 from fastenv.sweeps.grid import Grid
 from fastenv.tabular import exact
@@ -17,10 +18,11 @@ from fastenv.tabular.pool import LANES
 SCORE = np.dtype(
     [("final_return", "<f8"), ("mean_return", "<f8"), ("greedy_value", "<f8"), ("steps", "<i8"), ("overflowed", "?")]
 )
-_STEPS = 2**28  # in a core's shard, if every episode lasted until the time limit
+_STEPS = 2**30  # in a core's shard, if every episode lasted until the time limit
 _LONGEST_EPISODE = 1000  # that is reckoned with
 _SHARDS_PER_CORE = 8  # so that none waits long for the last
 _MOST_CELLS = 2**26  # in a shard's Q tables
+_CELLS_IN_A_PIECE = 2**18
 
 
 class Shard(NamedTuple):
@@ -68,7 +70,19 @@ def train_shard(model: Model, grid: Grid, threads: int, shard: Shard) -> NDArray
     scores = np.zeros(len(shard.runs), SCORE)
     scores["final_return"] = run.returns[:, -1]
     scores["mean_return"] = (run.returns * episodes).sum(axis=1) / grid.episodes
-    scores["greedy_value"] = run.greedy_values
+    _evaluate(run, scores["greedy_value"], threads)
     scores["steps"] = (run.lengths * episodes).sum(axis=1).round()
     scores["overflowed"] = exact.diverged(exact.single_player_table(model), run.q)
     return scores
+
+
+def _evaluate(run: tabular.Run, values: NDArray[np.float64], threads: int) -> None:
+    """`run.greedy_values`, on threads: on many cores it would take longer than the training."""
+    gammas, size = np.asarray(run.settings.gamma), max(1, _CELLS_IN_A_PIECE // run.q[0].size)
+
+    def task(own: slice) -> Task:
+        values[own] = tabular.greedy_values(run.model, run.q[own], gammas[own])
+        yield 1
+
+    firsts = range(0, len(values), size)
+    run_tasks((task(slice(first, first + size)) for first in firsts), min(threads, len(firsts)), lambda _: None)

@@ -2,11 +2,13 @@
 
 import dataclasses
 import hashlib
+import io
 import json
 import re
 import shutil
 import warnings
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ from fastenv.tabular import exact
 
 FORMAT_VERSION = 1
 _SHARD_NAME = re.compile(r"([0-9]+)-([0-9]+)\.npz")
-_DAMAGE = (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError, NotImplementedError, RuntimeError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
 _BYTES_PER_RUN = SCORE.itemsize + 160  # with its line of the CSV file
 
 
@@ -78,8 +80,11 @@ class Store:
         return finished
 
     def _read(self, path: Path, first: int, scores: NDArray[np.void]) -> bool:
+        content = io.BytesIO(path.read_bytes())
         try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
+            with np.lib.npyio.NpzFile(content, allow_pickle=False) as saved:
+                if saved.zip is None or saved.zip.testzip():
+                    raise ValueError("a checksum is wrong")
                 if ours := int(saved["format_version"]) == FORMAT_VERSION and str(saved["sweep"]) == self.digest:
                     found = saved["scores"]
                     if (int(saved["first"]), found.dtype, found.shape) != (first, SCORE, scores.shape):

@@ -10,6 +10,8 @@ from collections.abc import Callable, Generator, Iterable
 from types import ModuleType
 from typing import Any, TypeVar
 
+import cloudpickle
+
 import fastenv
 from fastenv.model import Model
 
@@ -26,12 +28,12 @@ def cores(ray: Any) -> int:
 
 
 def distribute(
-    ray: Any, work: Callable[[Piece], Result], pieces: Iterable[Piece], sources: Iterable[ModuleType]
+    ray: Any, work: Callable[[Piece], Result], pieces: Iterable[Piece], model: Model, policy: Any = None
 ) -> Generator[tuple[Piece, Result], None, None]:
-    """Each piece with its result, as they finish. `work` travels once to each node, with the code of `sources`."""
+    """Each piece with its result, as they finish. `work` travels once to each node, with the user's code."""
     if not cores(ray):
         warnings.warn("the Ray cluster has no CPUs yet: waiting for a node that has some", stacklevel=2)
-    parcel = ray.put(_packed(ray.cloudpickle, work, list(sources)))
+    parcel = ray.put(_packed(work, _users_modules(model, policy)))
     task = ray.remote(num_cpus=1, max_retries=RETRIES)(_carry_out)
     waiting = iter(pieces)
     running: dict[Any, Piece] = {}
@@ -51,15 +53,16 @@ def distribute(
             ray.cancel(reference)
 
 
-def users_modules(model: Model, *more: Any) -> set[ModuleType]:
+def _users_modules(model: Model, policy: Any) -> list[ModuleType]:
     """The modules in which a user wrote the model's functions, which other machines may not have."""
     parts = [part for part in (model, model.outcomes, model.finite) if part is not None]
-    members = [*more, *(member for part in parts for member in vars(part).values())]
+    members = [policy, *(member for part in parts for member in vars(part).values())]
     names = {each.__module__ for each in members if inspect.isfunction(getattr(each, "py_func", each))}
-    return {sys.modules[name] for name in names if name in sys.modules and name.partition(".")[0] != "fastenv"}
+    names -= cloudpickle.list_registry_pickle_by_value()
+    return [sys.modules[name] for name in names if name in sys.modules and name.partition(".")[0] != "fastenv"]
 
 
-def _packed(cloudpickle: Any, work: Any, sources: list[ModuleType]) -> bytes:
+def _packed(work: Any, sources: list[ModuleType]) -> bytes:
     for module in sources:
         cloudpickle.register_pickle_by_value(module)
     try:

@@ -26,9 +26,6 @@ class Cluster:
     keeper: psutil.Process
     raylets: list  # the head's first
 
-    def processes(self):
-        return self.keeper.children(recursive=True)
-
 
 @contextlib.contextmanager
 def two_nodes(cpus=(1, 1)):
