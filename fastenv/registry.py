@@ -52,6 +52,14 @@ def register_ids() -> None:
             max_episode_steps=limit,
             kwargs={"source": source, **arguments},
         )
+    gymnasium.register(
+        "ns3ai_gym_env/Ns3-v0",
+        entry_point="fastenv.ns3.ns3ai:Ns3Env",
+        vector_entry_point="fastenv.ns3.ns3ai:make_vector",
+        # The wrappers would double a step's time, and real scenarios pass the bounds that the checker holds them to.
+        order_enforce=False,
+        disable_env_checker=True,
+    )
     # These versions are variants, and Gymnasium's advice to move to the last would change a program's spaces.
     warnings.filterwarnings("ignore", ".*The environment Golog-v[0-9] is out of date", DeprecationWarning)
     for version in range(_GOLOGGYM_VERSIONS):

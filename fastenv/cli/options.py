@@ -22,13 +22,17 @@ Diagram = Annotated[
 ]
 
 
-def parse_changes(assignments: list[str] | None) -> "dict[str, Value]":
+def parse_changes(assignments: list[str] | None, flag: str = "--set") -> "dict[str, Value]":
     from fastenv.catalog import parse_value
 
+    return {name: parse_value(value) for name, value in split_changes(assignments).items()}
+
+
+def split_changes(assignments: list[str] | None) -> dict[str, str]:
     changes = {}
     for assignment in assignments or ():
         name, equals, value = (part.strip() for part in assignment.partition("="))
         if not name or not equals:
-            raise ValueError(f"--set takes name=value, not {assignment!r}")
-        changes[name] = parse_value(value)
+            raise ValueError(f"{flag} takes name=value, not {assignment!r}")
+        changes[name] = value
     return changes

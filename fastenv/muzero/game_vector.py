@@ -17,14 +17,14 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from fastenv import checks
+from fastenv import checks, conventions
 from fastenv.backend.threads import thread_count
 from fastenv.muzero.env_game import game_of
-from fastenv.muzero.game import GameError
-from fastenv.muzero.game_batch import RESET, WAIT, Board, GameBatch, Layout, fresh_envs, saved_envs
+from fastenv.muzero.game import GameError, MuZeroGame
+from fastenv.muzero.game_batch import RESET, WAIT, Board, GameBatch, Layout, envs_from_recipe, fresh_envs, saved_envs
 from fastenv.muzero.game_env import METHODS, GameEnv, fresh_instance
+from fastenv.muzero.game_pickling import pickled
 from fastenv.muzero.game_workers import Workers
-from fastenv.vector import conventions
 
 MOST_GAMES = 2**20
 MOST_WORKERS = 1024
@@ -60,6 +60,7 @@ class GameVectorEnv(gymnasium.vector.VectorEnv):
         options: dict[str, Any] = {"frame_skip": frame_skip, "max_episode_steps": max_episode_steps}
         with GameEnv(fresh_instance(original), **options) as trial:
             self.workers = _workers_worth_starting(trial, self.num_envs) if workers is None else workers
+        self.name, self.action_names = getattr(original, "name", type(original).__name__), trial.action_names
         self.num_players, self.frame_skip = trial.num_players, trial.frame_skip
         self.max_episode_steps = trial.max_episode_steps
         self.single_observation_space, self.single_action_space = trial.observation_space, trial.action_space
@@ -69,9 +70,10 @@ class GameVectorEnv(gymnasium.vector.VectorEnv):
         self.observation_space = batch_space(seen, self.num_envs)
         self.action_space = batch_space(trial.action_space, self.num_envs)
         self._labels = [original._label(method) for method in METHODS]
-        self._make: Any = functools.partial(fresh_envs, original, observation_space=seen, **options)
+        options["observation_space"] = seen
+        self._make: Any = functools.partial(fresh_envs, original, **options)
         if self.workers:
-            self._pickle_maker(type(original).__name__, required=workers is not None)
+            self._prepare_for_workers(original, options, required=workers is not None)
         self._ended = np.zeros(self.num_envs, np.bool_)
 
     def reset(
@@ -130,7 +132,7 @@ class GameVectorEnv(gymnasium.vector.VectorEnv):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        fields = vars(self) | {"_batch": None, "_make": cloudpickle.dumps(self._make), "_board": None}
+        fields = vars(self) | {"_batch": None, "_make": pickled(self._make), "_board": None}
         if self._batch is not None:
             fields |= {"_batch": self._each("pickled"), "_board": [array.copy() for array in self._board]}
         return fields
@@ -139,15 +141,15 @@ class GameVectorEnv(gymnasium.vector.VectorEnv):
         vars(self).update(fields, _batch=None, _make=cloudpickle.loads(fields["_make"]))
         if fields["_batch"] is not None:
             makers = [functools.partial(saved_envs, saved) for saved in fields["_batch"]]
-            self._start([cloudpickle.dumps(maker) for maker in makers] if self.workers else makers)
+            self._start([pickled(maker) for maker in makers] if self.workers else makers)
             for array, saved in zip(self._board, fields["_board"], strict=True):
                 array[:] = saved
 
-    def _pickle_maker(self, name: str, required: bool) -> None:
+    def _prepare_for_workers(self, original: MuZeroGame, options: dict[str, Any], required: bool) -> None:
         try:
-            self._make = cloudpickle.dumps(self._make)
+            self._make = pickled(functools.partial(envs_from_recipe, original._recipe(), **options))
         except Exception as error:
-            problem = f"{name} cannot be sent to worker processes ({error})"
+            problem = f"{self.name} cannot be sent to worker processes ({error})"
             if required:
                 raise TypeError(f"{problem}: make it picklable, or pass workers=0") from error
             warnings.warn(f"{problem}, so its games take turns in this one", RuntimeWarning, stacklevel=3)

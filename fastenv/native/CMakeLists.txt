@@ -1,0 +1,11 @@
+# fastenv's module for an ns-3 source tree. `fastenv ns3 install` replaces this file.
+build_lib(
+  LIBNAME ai
+  SOURCE_FILES ai/module.cc
+  HEADER_FILES
+    include/ns3/container.h
+    include/ns3/ns3-ai-gym-env.h
+    include/ns3/ns3-ai-gym-interface.h
+    include/ns3/spaces.h
+  LIBRARIES_TO_LINK ${libcore} ${CMAKE_DL_LIBS}
+)

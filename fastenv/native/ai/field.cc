@@ -1,0 +1,258 @@
+#include "field.h"
+
+#include "elements.h"
+#include "failure.h"
+#include "../layout.h"
+#include "objects.h"
+
+#include <cmath>
+
+namespace ns3::fastenv
+{
+namespace
+{
+
+constexpr int MOST_NESTING = 32;
+constexpr uint64_t MOST_BYTES = uint64_t(1) << 30;
+
+std::string
+Quoted(const std::string& text)
+{
+    std::string quoted = "\"";
+    for (unsigned char letter : text)
+    {
+        char escape[8];
+        std::snprintf(escape, sizeof escape, letter < ' ' || letter == '"' || letter == '\\' ? "\\u%04x" : "%c", letter);
+        quoted += escape;
+    }
+    return quoted + '"';
+}
+
+/// As strings, since JSON has no infinity.
+std::vector<std::string>
+QuotedNumbers(const std::vector<double>& numbers)
+{
+    std::vector<std::string> texts;
+    for (double number : numbers)
+    {
+        std::ostringstream text;
+        text.imbue(std::locale::classic());
+        text.precision(17);
+        text << '"' << number << '"';
+        texts.push_back(text.str());
+    }
+    return texts;
+}
+
+} // namespace
+
+Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, int depth)
+    : m_space(space),
+      m_name(name)
+{
+    if (depth > MOST_NESTING)
+    {
+        Fail("the space of ", name, " nests more than ", MOST_NESTING, " deep: does it hold itself?");
+    }
+    if (auto tuple = DynamicCast<OpenGymTupleSpace>(space))
+    {
+        m_kind = TUPLE;
+        for (const auto& item : tuple->GetItems())
+        {
+            m_items.emplace_back(item, name + '[' + std::to_string(m_items.size()) + ']', size, depth + 1);
+        }
+        return;
+    }
+    if (auto dict = DynamicCast<OpenGymDictSpace>(space))
+    {
+        m_kind = DICT;
+        for (const auto& [key, item] : dict->GetItems())
+        {
+            m_keys.push_back(key);
+            m_items.emplace_back(item, name + '[' + Quoted(key) + ']', size, depth + 1);
+        }
+        return;
+    }
+    if (auto discrete = DynamicCast<OpenGymDiscreteSpace>(space))
+    {
+        m_kind = DISCRETE;
+        if (discrete->GetN() < 1)
+        {
+            Fail("the space of ", name, " is ", space, ": give it at least one value");
+        }
+    }
+    else if (DynamicCast<OpenGymBoxSpace>(space))
+    {
+        m_kind = BOX;
+        MeasureBox();
+    }
+    else
+    {
+        Fail(name, " has no space: return a Discrete, Box, Tuple or Dict space for it");
+    }
+    m_offset = size;
+    size += fe_round_up(m_count * m_dtype.size, alignof(long double));
+    if (size > MOST_BYTES)
+    {
+        Fail("with ", name, ", one value takes more than ", MOST_BYTES, " bytes: use a smaller space");
+    }
+}
+
+void
+Field::MeasureBox()
+{
+    auto box = StaticCast<OpenGymBoxSpace>(m_space);
+    bool known = AnyType([&](auto zero) {
+        m_dtype = Dtype::Of<decltype(zero)>();
+        return box->GetDtype() == TypeNameGet<decltype(zero)>();
+    });
+    if (!known)
+    {
+        Fail("the space of ", m_name, " has the dtype \"", box->GetDtype(), "\": pass TypeNameGet<T>() of a number type");
+    }
+    for (uint32_t length : box->GetShape())
+    {
+        m_count = std::min(m_count * length, MOST_BYTES + 1);
+    }
+    const auto &lows = box->GetLows(), &highs = box->GetHighs();
+    if (lows.size() != highs.size() || (lows.size() != 1 && lows.size() != m_count))
+    {
+        Fail("the space of ", m_name, " has ", m_count, " elements, but ", lows.size(), " lower and ", highs.size(),
+             " upper bounds: give one of each for every element");
+    }
+    for (std::size_t index = 0; index < lows.size(); index++)
+    {
+        if (!(lows[index] <= highs[index]))
+        {
+            Fail("the space of ", m_name, " goes from ", lows[index], " to ", highs[index], ": give the lower bound first");
+        }
+    }
+}
+
+std::string
+Field::Json(bool withBounds) const
+{
+    std::ostringstream json;
+    json.imbue(std::locale::classic());
+    if (m_kind == TUPLE || m_kind == DICT)
+    {
+        std::vector<std::string> items;
+        for (const Field& item : m_items)
+        {
+            items.push_back((m_kind == DICT ? Quoted(m_keys[items.size()]) + ": " : "") + item.Json(withBounds));
+        }
+        PrintItems(json, m_kind == DICT ? "{\"items\": {" : "{\"items\": [", items, m_kind == DICT ? "}}" : "]}");
+        return json.str();
+    }
+    json << "{\"offset\": " << m_offset << ", \"dtype\": \"" << m_dtype.kind << int(m_dtype.size) << '"';
+    if (m_kind == DISCRETE)
+    {
+        json << ", \"n\": " << StaticCast<OpenGymDiscreteSpace>(m_space)->GetN();
+    }
+    else
+    {
+        auto box = StaticCast<OpenGymBoxSpace>(m_space);
+        PrintItems(json, ", \"shape\": [", box->GetShape(), "]");
+        if (withBounds)
+        {
+            PrintItems(json, ", \"low\": [", QuotedNumbers(box->GetLows()), "]");
+            PrintItems(json, ", \"high\": [", QuotedNumbers(box->GetHighs()), "]");
+        }
+    }
+    return json.str() + '}';
+}
+
+template <typename Container>
+const Container&
+Field::Expect(const Ptr<OpenGymDataContainer>& value) const
+{
+    auto container = dynamic_cast<const Container*>(PeekPointer(value));
+    if (!container)
+    {
+        Fail(m_name, " is ", value ? "an " + value->GetInstanceTypeId().GetName() : "missing", ", but its space is ",
+             m_space, ": make GetObservation() agree with GetObservationSpace()");
+    }
+    return *container;
+}
+
+void
+Field::Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows, uint64_t row) const
+{
+    auto expectCount = [&](std::size_t found, std::size_t expected) {
+        if (found != expected)
+        {
+            Fail(m_name, " has ", found, " elements, but its space ", m_space, " has ", expected,
+                 ": make GetObservation() agree with GetObservationSpace()");
+        }
+    };
+    if (m_kind == TUPLE)
+    {
+        const auto& items = Expect<OpenGymTupleContainer>(value).GetItems();
+        expectCount(items.size(), m_items.size());
+        for (std::size_t index = 0; index < m_items.size(); index++)
+        {
+            m_items[index].Write(items[index], batch, rows, row);
+        }
+    }
+    else if (m_kind == DICT)
+    {
+        const auto& dict = Expect<OpenGymDictContainer>(value);
+        for (std::size_t index = 0; index < m_items.size(); index++)
+        {
+            m_items[index].Write(dict.Get(m_keys[index]), batch, rows, row);
+        }
+        expectCount(dict.GetItems().size(), m_items.size());
+    }
+    else
+    {
+        Elements elements = Expect<OpenGymLeafContainer>(value).GetElements();
+        expectCount(elements.count, m_count);
+        Convert(elements, m_dtype, batch + rows * m_offset + row * m_count * m_dtype.size, m_name);
+    }
+}
+
+Ptr<OpenGymLeafContainer>
+Field::NewLeaf() const
+{
+    if (m_kind == DISCRETE)
+    {
+        return CreateObject<OpenGymDiscreteContainer>();
+    }
+    Ptr<OpenGymLeafContainer> leaf;
+    WithType(m_dtype, [&](auto zero) {
+        leaf = CreateObject<OpenGymBoxContainer<decltype(zero)>>(StaticCast<OpenGymBoxSpace>(m_space)->GetShape());
+    });
+    return leaf;
+}
+
+Ptr<OpenGymDataContainer>
+Field::Read(const char* record)
+{
+    if (m_kind == TUPLE)
+    {
+        auto tuple = CreateObject<OpenGymTupleContainer>();
+        for (Field& item : m_items)
+        {
+            tuple->Add(item.Read(record));
+        }
+        return tuple;
+    }
+    if (m_kind == DICT)
+    {
+        auto dict = CreateObject<OpenGymDictContainer>();
+        for (std::size_t index = 0; index < m_items.size(); index++)
+        {
+            dict->Add(m_keys[index], m_items[index].Read(record));
+        }
+        return dict;
+    }
+    // Making an ns-3 object takes longer than the exchange, so one that the scenario has let go of is used again.
+    if (!m_lastRead || m_lastRead->GetReferenceCount() > 1)
+    {
+        m_lastRead = NewLeaf();
+    }
+    m_lastRead->SetElements({m_dtype, record + m_offset, m_count});
+    return m_lastRead;
+}
+
+} // namespace ns3::fastenv

@@ -1,0 +1,115 @@
+"""One simulation as a Gymnasium Env."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import gymnasium
+
+from fastenv import checks
+from fastenv.ns3 import actions, fields
+from fastenv.ns3.bridge import Bridge
+from fastenv.ns3.building import Source
+from fastenv.ns3.episodes import Episodes, Keywords, checked_options
+from fastenv.ns3.errors import SimulationError
+
+_BOUND = ("_bridge", "_exchange", "_write", "_observe", "_reward", "_lock")
+
+
+class Env(gymnasium.Env[Any, Any]):
+    """Each episode is a new process of `program`: an executable, or anything that `build` takes.
+
+    With `copy=False`, an observation is a view of the shared memory, which the next step overwrites.
+    With `attach`, you start each episode's process yourself. docs/ns3.md lists the other keywords.
+    """
+
+    def __init__(
+        self,
+        program: Source | Sequence[Source] | None = None,
+        *,
+        copy: bool = True,
+        attach: str | bool = False,
+        **keywords: Unpack[Keywords],
+    ) -> None:
+        settings, seed = keywords.pop("settings", None), keywords.pop("seed", None)
+        self._episodes = Episodes(checked_options(program, 1, attach, **keywords), settings, seed)  # type: ignore[misc]
+        self.observation_space, self.action_space = self._episodes.observation_space, self._episodes.action_space
+        self.copy = copy
+        self._unbind()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in _BOUND}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._unbind()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self._episodes.settings[0])
+
+    @property
+    def run_number(self) -> int | None:
+        """ns-3's run number in this episode."""
+        return self._episodes.run_numbers[0]
+
+    @property
+    def pid(self) -> int | None:
+        """Of this episode's process, while it runs."""
+        return self._episodes.bridge.pids[0] if self._episodes.bridge else None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """`options` are settings, which hold from now on unless the scenario fails to start with them."""
+        seed = None if seed is None else checks.seed_or_entropy(seed)
+        with self._lock:
+            take_back = self._episodes.plan({0: seed}, options)
+            super().reset(seed=seed)
+            try:
+                self._episodes.begin([0])
+                bridge = self._bind(self._episodes.connected())
+                self._finish(bridge, bridge.lib.fe_receive(bridge.agent, 1, 1))
+            except SimulationError:
+                take_back(0)
+                raise
+            return self._observe(), bridge.info(0)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        with self._lock:
+            bridge = self._bridge  # keeps the memory alive, should another thread close this
+            if bridge is None:
+                raise self._episodes.refusal(0)
+            self._write(action)
+            if status := self._exchange(bridge.agent):
+                self._finish(bridge, status)
+                return (
+                    self._observe(),
+                    self._reward[0],
+                    bridge.terminated.item(),
+                    bridge.truncated.item(),
+                    bridge.info(0),
+                )
+            return self._observe(), self._reward[0], False, False, {"info": ""}
+
+    def close(self) -> None:
+        """Returns once the simulation has stopped, and its files are whole."""
+        self._episodes.close()
+        self._unbind()
+
+    def _finish(self, bridge: Bridge, status: int) -> None:
+        if status == bridge.lib.FE_REFUSED:
+            raise self._episodes.refusal(0)
+        while status < 0:
+            bridge.attend()
+            status = bridge.lib.fe_receive(bridge.agent, 1, 1)
+
+    def _bind(self, bridge: Bridge) -> Bridge:
+        """Look up once all that a step needs."""
+        if bridge is not self._bridge:
+            self._exchange, self._reward = bridge.lib.fe_step_alone, memoryview(bridge.rewards)
+            self._write = actions.writer(bridge.action_tree, bridge.actions)
+            self._observe = fields.reader(bridge.observation_tree, bridge.observations, 0, self.copy)
+            self._bridge = bridge
+        return bridge
+
+    def _unbind(self) -> None:
+        self._bridge: Bridge | None = None
+        self._observe, self._lock = lambda: None, self._episodes.lock
