@@ -83,7 +83,7 @@ def _made(name: str, found: Any, parameters: Mapping[str, Value]) -> Any:
 def _find(name: str) -> Any:
     if name in BUNDLED:
         return pkgutil.resolve_name(BUNDLED[name]) if isinstance(BUNDLED[name], str) else BUNDLED[name]
-    if _is_file(name):
+    if is_file(name):
         return functools.partial(_golog_file, name)
     module, _, attribute = name.partition(":")
     if not module or not attribute.isidentifier():
@@ -92,7 +92,7 @@ def _find(name: str) -> Any:
         return getattr(_imported(module), attribute)
 
 
-def _is_file(name: str) -> bool:
+def is_file(name: str) -> bool:
     return name.lower().endswith(".gpp")
 
 
@@ -131,7 +131,7 @@ def _errors_of(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if name in BUNDLED or _is_file(name):
+        if name in BUNDLED or is_file(name):
             raise
         frames = traceback.extract_tb(error.__traceback__)
         stem = name.partition(":")[0].rpartition(".")[2]

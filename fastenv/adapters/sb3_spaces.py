@@ -19,13 +19,13 @@ _ARRAYS = _COUNTED | spaces.Box | spaces.MultiBinary
 
 
 class Observations:
-    """A Tuple or Dict becomes a flat Dict, with keys such as "0" or "queue.length"."""
+    """A Tuple or Dict becomes a flat Dict, with keys such as "0" or "queue/length"."""
 
     def __init__(self, space: spaces.Space[Any]) -> None:
         self._nested = not isinstance(space, _ARRAYS)
         self._parts: dict[str, tuple[Path, Any, Any]] = {}
         for path, leaf in _leaves("observations", space):
-            key = ".".join(map(str, path))
+            key = "/".join(map(str, path)).replace(".", "/")  # it names a torch module, which cannot have a dot
             if key in self._parts:
                 raise ValueError(f"two parts of the observations would both be called {key!r}: rename one")
             start = np.ravel(leaf.start) if isinstance(leaf, _COUNTED) and np.any(leaf.start) else None

@@ -35,24 +35,24 @@ def game_of(source: Any, own_limit: bool) -> MuZeroGame:
     if isinstance(source, MuZeroGame):
         return source
     if isinstance(source, Model):
-        make: Callable[[], Any] = functools.partial(fastenv.Env, source, max_episode_steps=limit, render_mode="ansi")
-    elif isinstance(source, str | EnvSpec):
-        make = functools.partial(_registered, source, limit)
-    elif isinstance(source, gymnasium.Env):
+        make = functools.partial(fastenv.Env, source, max_episode_steps=limit, render_mode="ansi")
+        return EnvGame(make(), make)
+    if isinstance(source, str | EnvSpec):
+        # Copies come from the spec, as a worker process does not know the ids that a script registers.
+        env = _registered(source, limit)
+        return EnvGame(env, functools.partial(_registered, env.spec or source, limit))
+    if isinstance(source, gymnasium.Env):
         return EnvGame(source, functools.partial(copy.deepcopy, source))
-    elif callable(source):
+    if callable(source):
         made = source()
         if isinstance(made, gymnasium.Env):
             return EnvGame(made, source)
         if callable(made) and not isinstance(made, MuZeroGame):
             raise TypeError(f"{source!r} must return a game, a model or an environment, not {made!r}")
         return game_of(made, own_limit)
-    else:
-        raise TypeError(
-            "a game must be a MuZeroGame, a model, a Gymnasium id or Env, or a function that returns one, "
-            f"not {source!r}"
-        )
-    return EnvGame(make(), make)
+    raise TypeError(
+        f"a game must be a MuZeroGame, a model, a Gymnasium id or Env, or a function that returns one, not {source!r}"
+    )
 
 
 def _registered(source: str | EnvSpec, limit: int | None) -> gymnasium.Env[Any, Any]:
@@ -80,6 +80,8 @@ class EnvGame(MuZeroGame):
         self._model = inner.model if isinstance(getattr(inner, "model", None), Model) else None  # type: ignore[attr-defined]
         if self._model is not None and env.spec is None:
             self.name = self._model.name
+        if self._model is not None and env.action_space == spaces.Discrete(self._model.num_actions):
+            self.action_names = self._model.action_names
         self.num_players = getattr(self._model or inner, "num_players", 1)
         if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete):
             raise TypeError(f"the actions of {self.name} must be Discrete or MultiDiscrete, not {env.action_space}")
@@ -147,6 +149,10 @@ class EnvGame(MuZeroGame):
 
     def _observed(self, observation: Any) -> Any:
         return spaces.flatten(self.env.observation_space, observation) if self._flattens else observation
+
+    def _recipe(self) -> Callable[[], MuZeroGame]:
+        make = self._make
+        return lambda: EnvGame(make(), make)
 
     def _label(self, method: str) -> str:
         return f"{self.name}.{_ENV_METHODS.get(method, method)}"

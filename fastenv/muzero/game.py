@@ -3,7 +3,9 @@
 import abc
 import contextlib
 import copy
+import functools
 import random
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import gymnasium
@@ -30,10 +32,13 @@ class MuZeroGame(abc.ABC):
     max_episode_steps: int | None = 5_000  # in steps of the agent, whatever frames they skip; None lifts it
     frame_skip: int | None = None  # by default 4 for one player's images, and otherwise 1
     observation_space: gymnasium.Space[Any] | None = None  # by default a Box like the first observation
+    action_names: Sequence[str] | None = None  # what a person types; by default the numbers
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        if (arguments or keywords) and cls.__init__ is object.__init__:
+            raise TypeError(f"{cls.__name__}() takes no arguments")
         game = super().__new__(cls)
         vars(game)["_arguments"] = arguments, keywords
         return game
@@ -114,6 +119,13 @@ class MuZeroGame(abc.ABC):
         for member in vars(self).values():
             if isinstance(member, gymnasium.Env):
                 member.close()
+
+    def _recipe(self) -> Callable[[], "MuZeroGame"]:
+        """Makes this game in another process, from as little as possible: its attributes may not pickle."""
+        if type(self).make_fresh_instance is not MuZeroGame.make_fresh_instance:
+            return self.make_fresh_instance
+        arguments, keywords = self._arguments
+        return functools.partial(type(self), *arguments, **keywords)
 
     def _label(self, method: str) -> str:
         """What an error message calls a method."""

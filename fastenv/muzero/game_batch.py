@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastenv.muzero.game import MuZeroGame
 from fastenv.muzero.game_env import GameEnv, fresh_instance
+from fastenv.muzero.game_pickling import pickled
 
 # An order is an action, or one of these.
 RESET, WAIT = -1, -2
@@ -72,6 +73,11 @@ def fresh_envs(original: MuZeroGame, count: int, **options: Any) -> list[GameEnv
     return [GameEnv(fresh_instance(original), **options) for _ in range(count)]
 
 
+def envs_from_recipe(recipe: Callable[[], MuZeroGame], count: int, **options: Any) -> list[GameEnv]:
+    first = recipe()
+    return [GameEnv(first, **options), *fresh_envs(first, count - 1, **options)]
+
+
 def saved_envs(saved: bytes, count: int) -> list[GameEnv]:
     return list(cloudpickle.loads(saved))
 
@@ -101,7 +107,7 @@ class GameBatch:
         return [env.render() for env in self._envs]
 
     def pickled(self) -> bytes:
-        return bytes(cloudpickle.dumps(self._envs))
+        return pickled(self._envs)
 
     def close(self) -> None:
         for env in self._envs:

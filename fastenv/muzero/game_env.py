@@ -74,6 +74,9 @@ class GameEnv(gymnasium.Env[Any, Any]):
         count = call(game, "get_num_actions")
         self.num_actions = checks.whole_number(game._label("get_num_actions()"), count, 1, MOST_ACTIONS)
         self.action_space = spaces.Discrete(self.num_actions)
+        self.action_names = tuple(map(str, range(count) if game.action_names is None else game.action_names))
+        if len(self.action_names) != count:
+            raise GameError(f"{game._label('action_names')} has {len(self.action_names)} names for {count} actions")
         declared = game.observation_space if observation_space is None else observation_space
         if declared is not None and (not isinstance(declared, spaces.Space) or declared.shape is None):
             raise TypeError(f"{game._label('observation_space')} must be a space of arrays, not {declared!r}")
