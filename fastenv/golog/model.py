@@ -21,6 +21,7 @@ from fastenv.golog.errors import GologError, nearest, within
 from fastenv.golog.ir.domain import Domain, Fluent
 from fastenv.golog.ir.simplify import simplify
 from fastenv.model import Model, Outcomes
+from fastenv.model.pickling import PortableFields
 
 TIME_LIMIT = 1000
 ILLEGAL_REWARD = -100.0
@@ -52,7 +53,8 @@ class GologModel(Model):
     def __getstate__(self) -> dict[str, Any]:
         """Generated functions cannot be pickled, so they are made again from the source."""
         made = self._functions()
-        return {name: value for name, value in vars(self).items() if name not in made}
+        fields = {name: value for name, value in vars(self).items() if name not in made}
+        return PortableFields(self, fields, prefer_names=True)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         super().__setstate__(fields)

@@ -16,6 +16,7 @@ from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
 from fastenv.golog.python.lower import from_python
 from fastenv.golog.python.state import GologAction, GologState
 from fastenv.gologgym.versions import VERSIONS, Slots
+from fastenv.model.pickling import HoldsCallbacks
 
 
 class _CompiledForm:
@@ -25,7 +26,7 @@ class _CompiledForm:
         return self if env is None else env._compile()
 
 
-class GologGymEnv(gymnasium.Env[Any, Any]):
+class GologGymEnv(HoldsCallbacks, gymnasium.Env[Any, Any]):
     """It calls the callbacks on a real `state`, which users may read, write and copy. `model` is the compiled form.
 
     A subclass may call `__init__` with no arguments, and bring its own spaces, `reset` and `step`.
@@ -121,7 +122,7 @@ class GologGymEnv(gymnasium.Env[Any, Any]):
     def __deepcopy__(self, memo: dict[int, Any]) -> "GologGymEnv":
         """A search copies the environment for every node, so what never changes is shared."""
         fixed = self.initial_state, self.actions, self.action_arg_combinations, self._places, self._slots, self.spec
-        memo.update({id(each): each for each in (*fixed, self.action_space, self.observation_space)})
+        memo.update({id(each): each for each in (*fixed, self.observation_space)})
         twin = memo[id(self)] = copy.copy(self)
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin

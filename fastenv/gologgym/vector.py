@@ -18,6 +18,7 @@ from fastenv.golog.python.state import GologAction, GologState
 from fastenv.gologgym.env import GologGymEnv
 from fastenv.gologgym.versions import VERSIONS, Slots
 from fastenv.model import Model
+from fastenv.model.pickling import HoldsCallbacks
 from fastenv.vector import VectorEnv
 
 
@@ -50,10 +51,10 @@ def make_vector(
     if model is None:
         domain = callbacks.initial_state, goal_function, callbacks.actions, reward_function, terminal_condition, limit
         make = functools.partial(_EnvWithMasks, *domain, version=version, render_mode=render_mode)
-        return SyncVectorEnv([make] * num_envs, **options)
+        return _UncompiledVectorEnv([make] * num_envs, **options)
     if slots is not None:
         return _VectorEnvWithSlots(model, num_envs, slots, render_mode=render_mode, **options)
-    return VectorEnv(model, num_envs, render_mode=render_mode, **options)
+    return _CompiledVectorEnv(model, num_envs, render_mode=render_mode, **options)
 
 
 def _with_illegal_action(callbacks: Callbacks) -> Callbacks:
@@ -65,7 +66,15 @@ def _never(state: GologState) -> bool:
     return False
 
 
-class _VectorEnvWithSlots(VectorEnv):
+class _UncompiledVectorEnv(HoldsCallbacks, SyncVectorEnv):
+    pass
+
+
+class _CompiledVectorEnv(HoldsCallbacks, VectorEnv):
+    """`gymnasium.make_vec` leaves the callbacks in its `spec`."""
+
+
+class _VectorEnvWithSlots(_CompiledVectorEnv):
     def __init__(self, model: Model, num_envs: int, slots: Slots, **options: Any) -> None:
         super().__init__(model, num_envs, **options)
         self._slots = slots

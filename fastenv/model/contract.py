@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.typing import DTypeLike, NDArray
 
 from fastenv import checks
+from fastenv.model.pickling import PortableFields
 from fastenv.model.random import MAX_STEPS
 
 NO_LIMIT = -1
@@ -125,6 +126,9 @@ class Model:
 
     def __deepcopy__(self, memo: object) -> "Model":
         return self  # it never changes, and a copy would be tabulated anew
+
+    def __getstate__(self) -> dict[str, Any]:
+        return PortableFields(self, vars(self))
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields, params=_read_only_copy(fields["params"]))
