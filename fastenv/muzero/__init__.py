@@ -1,0 +1,51 @@
+"""MuZero and AlphaZero, and the games that they learn. What needs PyTorch loads on first use."""
+
+from typing import TYPE_CHECKING, Any
+
+from fastenv import extras
+from fastenv.muzero.game import GameError, MuZeroGame
+
+if TYPE_CHECKING:
+    from fastenv.muzero.agent import Agent as Agent
+    from fastenv.muzero.checkpoint import CheckpointError as CheckpointError
+    from fastenv.muzero.env_game import as_game as as_game
+    from fastenv.muzero.game_env import GameEnv as GameEnv
+    from fastenv.muzero.game_vector import GameVectorEnv as GameVectorEnv
+    from fastenv.muzero.matches import Match as Match
+    from fastenv.muzero.matches import arena as arena
+    from fastenv.muzero.metrics import Metrics as Metrics
+    from fastenv.muzero.metrics_plot import plot_metrics as plot_metrics
+    from fastenv.muzero.networks import Networks as Networks
+    from fastenv.muzero.networks import Sizes as Sizes
+    from fastenv.muzero.terminal_play import play as play
+    from fastenv.muzero.training import train as train
+    from fastenv.muzero.worlds import vector_env as vector_env
+
+__all__ = ["GameError", "MuZeroGame"]
+
+_HOMES = {
+    "Agent": "agent",
+    "CheckpointError": "checkpoint",
+    "GameEnv": "game_env",
+    "GameVectorEnv": "game_vector",
+    "Match": "matches",
+    "Metrics": "metrics",
+    "Networks": "networks",
+    "Sizes": "networks",
+    "arena": "matches",
+    "as_game": "env_game",
+    "play": "terminal_play",
+    "plot_metrics": "metrics_plot",
+    "train": "training",
+    "vector_env": "worlds",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastenv.muzero' has no attribute {name!r}")
+    return getattr(extras.require(f"fastenv.muzero.{_HOMES[name]}", "muzero", f"fastenv.muzero.{name}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,179 @@
+"""Networks with a search: what training returns."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from fastenv import batch, mcts
+from fastenv.backend.threads import thread_count
+from fastenv.mcts.outputs import as_mask
+from fastenv.model import Model
+from fastenv.muzero import checkpoint
+from fastenv.muzero.checkpoint import Arrays, Checkpoint, CheckpointError
+from fastenv.muzero.frames import Frames
+from fastenv.muzero.metrics import Metrics, write_metrics
+from fastenv.muzero.predictor import Builder, Predictor
+from fastenv.muzero.replay import Positions
+from fastenv.muzero.self_play import task_of
+
+_DIRICHLET_FRACTION = 0.25
+_LEAST_PARAMETERS_PER_THREAD = 10**6  # of an MLP; below this, waking a thread costs more than it saves
+
+
+class Agent:
+    """Made by `fastenv.muzero.train` or `Agent.load`. `predictor` is the `torch.nn.Module` that holds the networks."""
+
+    def __init__(
+        self, record: Checkpoint, model: Model | None, network: Builder | None, device: Any, threads: int | None = None
+    ) -> None:
+        if network is not None and (not callable(network) or isinstance(network, torch.nn.Module)):
+            raise TypeError(f"network must be a function from Sizes to Networks, not {type(network).__name__}")
+        self.record, self.task, self.settings, self.model = record, record.task, record.settings, model
+        self.frames = Frames(self.task, self.settings)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(record.seed)
+            self.predictor = Predictor(self.task, self.settings, self.frames, network)
+        self.predictor.to(_device(device))
+        size = sum(parameter.numel() for parameter in self.predictor.parameters())
+        is_small = len(self.frames.shape) == 1 and size < _LEAST_PARAMETERS_PER_THREAD
+        self.threads = 1 if threads is None and is_small else thread_count(threads)
+
+    def __repr__(self) -> str:
+        return f"Agent({self.settings.algorithm} for {self.task.name}, after {self.record.counts.steps:,} steps)"
+
+    @property
+    def metrics(self) -> list[Metrics]:
+        return list(self.record.metrics)
+
+    def act(
+        self, inputs: Any, masks: Any = None, *, history: Any = None, simulations: int | None = None
+    ) -> NDArray[np.int32]:
+        """The best legal action for each of a model's states, or else for each observation. −1 where none is legal.
+
+        `masks` marks the legal actions of observations. `history` holds (n, k, ...) earlier ones, the oldest first.
+        """
+        return self.search(inputs, masks, history=history, simulations=simulations).action
+
+    def search(
+        self, inputs: Any, masks: Any = None, *, history: Any = None, simulations: int | None = None
+    ) -> mcts.Found:
+        """The search behind `act`, with its visits and values. It has no noise."""
+        if self.model is None:
+            positions = self._observed(inputs, masks, history)
+        elif masks is not None or history is not None:
+            raise TypeError(f"this agent acts on states of {self.model.name}, which need no masks or history")
+        else:
+            mask = batch.legal(self.model, inputs)
+            positions = Positions(self._frames_of_states(inputs), mask, np.asarray(inputs))
+        if not len(positions.mask):
+            raise ValueError("there is nothing to act on: the batch is empty")
+        with self.own_threads():
+            return self.search_from(positions, seed=0, noisy=False, simulations=simulations)
+
+    @torch.inference_mode()
+    def search_from(self, positions: Positions, seed: int, noisy: bool, simulations: int | None = None) -> mcts.Found:
+        settings, predictor = self.settings, self.predictor
+        options: dict[str, Any] = {"seed": seed, "threads": 1, "progress": False if noisy else None}
+        options["simulations"] = settings.simulations if simulations is None else simulations
+        if settings.rule == "gumbel":
+            options["gumbel_scale"] = float(noisy)
+        else:
+            options |= {"dirichlet_fraction": _DIRICHLET_FRACTION * noisy, "temperature": float(noisy)}
+        if settings.learns_dynamics:
+            search: Any = mcts.gumbel_muzero if settings.rule == "gumbel" else mcts.muzero
+            return search(predictor.root(positions.frames, positions.mask), predictor.expand, **options)
+        assert self.model is not None
+        options |= {"rule": settings.rule, "gamma": settings.gamma}
+        options["evaluator"] = lambda states: predictor.evaluate(self._frames_of_states(states))
+        return mcts.search(self.model, positions.state, **options)
+
+    @contextlib.contextmanager
+    def own_threads(self) -> Iterator[None]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    def save(self, folder: str | Path) -> None:
+        """The networks and the metrics, into a folder that holds no run."""
+        checkpoint.require_unused(Path(folder), "choose another folder")
+        self.write(Path(folder))
+
+    def write(self, folder: Path, **other_parts: Arrays) -> None:
+        weights = {name: tensor.cpu().numpy() for name, tensor in self.predictor.state_dict().items()}
+        checkpoint.write(folder, self.record, {"network": weights, **other_parts})
+        write_metrics(folder, self.record.metrics)
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | Path,
+        source: Any = None,
+        *,
+        network: Builder | None = None,
+        device: Any = None,
+        threads: int | None = None,
+    ) -> "Agent":
+        """`source` is what the agent will play, as for `train`. One that was trained on a model needs it."""
+        folder, record = Path(folder), checkpoint.read(folder)
+        if source is not None:
+            record.require_task(folder, task_of(source))
+        model = source if isinstance(source, Model) else None
+        if model is None and record.task.is_model and (source is None or not record.settings.learns_dynamics):
+            raise TypeError(f"this agent acts on states of the model {record.task.name}: pass that model as well")
+        return cls.restored(folder, record, model, network, device, threads)
+
+    @classmethod
+    def restored(
+        cls,
+        folder: Path,
+        record: Checkpoint,
+        model: Model | None,
+        network: Builder | None,
+        device: Any,
+        threads: int | None,
+    ) -> "Agent":
+        if record.custom_network and network is None:
+            raise CheckpointError(f"the checkpoint in {folder} is of your own networks: pass network= as in training")
+        weights = checkpoint.read_part(folder, record, "network")
+        agent = cls(record, model, network, device, threads)
+        try:
+            agent.predictor.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        except RuntimeError as error:
+            first = str(error).splitlines()[1].strip()
+            raise CheckpointError(f"the checkpoint in {folder} does not fit these networks: {first}") from None
+        return agent
+
+    def _frames_of_states(self, states: Any) -> NDArray[Any]:
+        assert self.model is not None
+        return self.frames.of(batch.observe(self.model, states))[:, None]
+
+    def _observed(self, observations: Any, masks: Any, history: Any) -> Positions:
+        observations, depth = self.frames.checked("observations", observations), self.settings.history
+        count, stack = len(observations), [self.frames.of(observations)]
+        if history is not None and np.size(history):
+            earlier = self.frames.checked("history", history, "n k")
+            if len(earlier) != count:
+                raise ValueError(f"there are {len(earlier):,} rows of history for {count:,} observations")
+            stack[:0] = [self.frames.of(earlier[:, back]) for back in range(-min(earlier.shape[1], depth - 1), 0)]
+        frames = np.stack(stack[:1] * (depth - len(stack)) + stack, axis=1)
+        shape = count, self.task.num_actions
+        mask = np.ones(shape, np.bool_) if masks is None else as_mask("masks", masks, shape).view(np.bool_)
+        return Positions(frames, mask, np.zeros((count, 0)))
+
+
+def _device(device: Any) -> torch.device:
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        problem = str(error).splitlines()[0]
+        raise ValueError(f"PyTorch cannot use the device {device!r}: {problem}") from None

@@ -1,0 +1,64 @@
+"""A frame is an observation as the replay stores it: flat, or with its channels last, and an image made small."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from fastenv import checks
+from fastenv.muzero.settings import Settings
+from fastenv.muzero.task import Task, channels_last, grid_of
+
+
+class Frames:
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self._task = task
+        self.dtype = np.dtype(np.int32 if task.kind == "categories" else task.dtype)
+        if self.dtype.kind == "f" or self.dtype.itemsize > 4:
+            self.dtype = np.dtype(np.float32)
+        self.shape: tuple[int, ...] = (math.prod(task.shape),)
+        if task.kind in ("board", "image"):
+            self.shape = grid_of(task.shape)
+        self._greys = task.kind == "image" and settings.grayscale and self.shape[-1] == 3
+        if task.kind == "image":
+            height, width, channels = self.shape
+            sides = min(height, settings.image_size), min(width, settings.image_size)
+            self.shape = (*sides, 1 if self._greys else channels)
+
+    def checked(self, name: str, observations: Any, batch_axes: str = "n") -> NDArray[Any]:
+        """A user's observations, with the named axes first."""
+        task, array = self._task, np.asarray(observations)
+        array = checks.numbers(name, array.view(np.uint8) if array.dtype == np.bool_ else array)
+        axes = batch_axes.split()
+        if array.ndim < len(axes) or array.shape[len(axes) :] != task.shape:
+            wanted = ", ".join(map(str, (*axes, *task.shape)))
+            raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}")
+        if task.kind == "image" and array.dtype != np.uint8:
+            raise TypeError(f"{name} must be images of uint8, not {array.dtype}")
+        if task.kind == "categories":
+            first, count = np.reshape(task.starts, task.shape), np.reshape(task.counts, task.shape)
+            outside = ~((array >= first) & (array < first + count) & (array == np.floor(array)))
+            checks.refuse_where(outside, name, array, "it must be in the observation space")
+        elif array.dtype.kind == "f":
+            checks.refuse_where(~(abs(array) <= np.finfo(np.float32).max), name, array, "it must be a finite float32")
+        return array
+
+    def of(self, observations: NDArray[Any]) -> NDArray[Any]:
+        """(n, *shape), of the observations' dtype."""
+        task = self._task
+        if task.kind in ("categories", "vector"):
+            return observations.reshape(len(observations), *self.shape)
+        if len(task.shape) == 2:
+            observations = observations[..., None]
+        elif not channels_last(task.shape):
+            observations = np.moveaxis(observations, 1, -1)
+        if observations.shape[1:] == self.shape:
+            return observations
+        frames = np.empty((len(observations), *self.shape), np.uint8)
+        for frame, image in zip(frames, observations, strict=True):
+            for channel in range(self.shape[-1]):
+                plane = Image.fromarray(image).convert("L") if self._greys else Image.fromarray(image[..., channel])
+                frame[..., channel] = np.asarray(plane.resize(self.shape[1::-1], Image.Resampling.BOX))
+        return frames

@@ -1,0 +1,89 @@
+"""What an agent is trained for: all that a checkpoint must share with the game that it is loaded for."""
+
+import dataclasses
+import hashlib
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from fastenv.model import Model
+from fastenv.muzero.game_env import is_image
+
+MOST_FEATURES = MOST_ACTIONS = 2**16
+_LEAST_BOARD_SIDE, _MOST_BOARD_CELLS = 4, 2**12
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    name: str
+    is_model: bool
+    num_actions: int
+    num_players: int
+    kind: str  # of observation: "categories", "vector", "board" or "image"
+    shape: tuple[int, ...]  # of one observation, as the game gives it
+    dtype: str
+    counts: tuple[int, ...] = ()  # for categories, how many values each element has, and its first
+    starts: tuple[int, ...] = ()
+    action_digest: str = ""  # of a model's action names
+
+    @classmethod
+    def of_model(cls, model: Model) -> "Task":
+        task = cls.of_spaces(model.name, model.observation_space, model.num_actions, model.num_players)
+        digest = hashlib.sha256("\n".join(model.action_names).encode()).hexdigest()[:16]
+        return dataclasses.replace(task, is_model=True, action_digest=digest)
+
+    @classmethod
+    def of_spaces(cls, name: str, space: spaces.Space[Any], num_actions: int, num_players: int) -> "Task":
+        shape, kind = tuple(map(int, space.shape or ())), _kind(space)
+        counts = starts = np.zeros(0, int)
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            starts = np.ravel(space.start)
+        features = {"categories": sum(counts.tolist()), "vector": math.prod(shape)}.get(kind, 0)
+        for what, count, most in (
+            ("players", num_players, 2),
+            ("actions", num_actions, MOST_ACTIONS),
+            ("features in an observation", features, MOST_FEATURES),
+        ):
+            if count > most:
+                raise ValueError(f"{name} has {count:,} {what}, and training is for at most {most:,}")
+        observed = kind, shape, np.dtype(space.dtype).name, tuple(counts.tolist()), tuple(starts.tolist())
+        return cls(name, False, int(num_actions), int(num_players), *observed)
+
+    def differences(self, other: "Task") -> list[str]:
+        """How the other differs, as phrases. A model is also its Gymnasium environment, which has another name."""
+        aspects = {"num_actions": "actions", "num_players": "players", "shape": "observation shape"}
+        aspects |= {"kind": "kind of observation", "counts": "observation's categories"}
+        if self.is_model == other.is_model:
+            aspects |= {"name": "name", "action_digest": "digest of the action names"}
+        return [
+            f"{label} {getattr(self, field)}, not {getattr(other, field)}"
+            for field, label in aspects.items()
+            if getattr(self, field) != getattr(other, field)
+        ]
+
+
+def channels_last(shape: tuple[int, ...]) -> bool:
+    """Of three axes, the channels are the shorter of the first and the last."""
+    return shape[-1] <= shape[0]
+
+
+def grid_of(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Height, width and channels."""
+    if len(shape) == 2:
+        return (*shape, 1)
+    return shape if channels_last(shape) else (*shape[1:], shape[0])
+
+
+def _kind(space: spaces.Space[Any]) -> str:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return "categories"
+    if is_image(space):
+        return "image"
+    if space.shape is not None and len(space.shape) in (2, 3):
+        height, width, _ = grid_of(space.shape)
+        if min(height, width) >= _LEAST_BOARD_SIDE and height * width <= _MOST_BOARD_CELLS:
+            return "board"
+    return "vector"
