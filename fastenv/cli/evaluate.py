@@ -1,5 +1,6 @@
 """`fastenv eval`"""
 
+import functools
 from typing import Annotated
 
 import typer
@@ -18,10 +19,11 @@ def evaluate(
     max_steps: options.MaxSteps = None,
     changes: options.Changes = None,
     diagram: options.Diagram = None,
+    ray: options.Ray = None,
     output: options.Output = options.DEFAULT_OUTPUT,
 ) -> None:
     """Follow the greedy policy of a saved Q table."""
-    from fastenv import plots, runs
+    from fastenv import plots, rollout, runs, sweeps
 
     if len(arguments) > 2:
         raise ValueError(f"eval takes one run, with its model before it if needed, not {len(arguments)} arguments")
@@ -36,6 +38,7 @@ def evaluate(
         episodes=episodes,
         max_episode_steps=max_steps,
         seed=seed,
+        player=rollout if ray is None else functools.partial(sweeps.rollout, ray=ray),
     )
     named, whose = found.policy.named, "" if found.agent is None else f", agent {found.agent}"
     if diagram:

@@ -10,7 +10,12 @@ if TYPE_CHECKING:
 
 MODEL_HELP = "tcp, tcp-simplified, tcp-full, blocksworld, pacman, elevator, a .gpp file or module:name."
 DEFAULT_OUTPUT = Path("output")
+_ALGORITHMS = "q_learning, sarsa and sarsa_lambda by default; also expected_sarsa, q_lambda. Repeat, or use commas."
 
+Algorithms = Annotated[list[str] | None, typer.Option("--algorithm", "-a", help=_ALGORITHMS)]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: its head's HOST:PORT, or auto.")
+]
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a parameter of the model; repeatable.")
 ]
@@ -20,6 +25,10 @@ MaxSteps = Annotated[int | None, typer.Option(help="Steps after which an episode
 Diagram = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Draw the policy on the state diagram: .png, .svg or .pdf.")
 ]
+
+
+def parse_algorithms(typed: list[str] | None) -> list[str]:
+    return [name.strip() for names in typed or () for name in names.split(",")]
 
 
 def parse_changes(assignments: list[str] | None, flag: str = "--set") -> "dict[str, Value]":

@@ -8,7 +8,7 @@ import typer
 
 from fastenv.cli import options, terminal
 from fastenv.cli.terminal import counted
-from fastenv.cli.train import _ALGORITHMS, INTERRUPTED
+from fastenv.cli.train import INTERRUPTED
 
 if TYPE_CHECKING:
     from fastenv.sweeps import Sweep
@@ -17,19 +17,18 @@ _METRICS = "What to rank by: final_return, mean_return, greedy_value or regret."
 _axis = functools.partial(
     typer.Option, metavar="VALUES", rich_help_panel="Axes: 0.1,0.5 or 0.1:0.5:5 or 0.001:0.1:3:log (else the model's)"
 )
-_where = functools.partial(typer.Option, rich_help_panel="Where it runs (results do not depend on it)")
 
 
 def sweep(
     model: Annotated[str, typer.Argument(help=options.MODEL_HELP)],
-    algorithms: Annotated[list[str] | None, typer.Option("--algorithm", "-a", help=_ALGORITHMS)] = None,
-    seeds: Annotated[int, typer.Option(min=1, help="How many runs of each configuration.")] = 32,
+    algorithms: options.Algorithms = None,
+    seeds: Annotated[int, typer.Option(help="How many runs of each configuration.")] = 32,
     first_seed: Annotated[int, typer.Option(help="The others count up from it.")] = 0,
     episodes: Annotated[int | None, typer.Option(help="In each run; the model's by default.")] = None,
     max_steps: options.MaxSteps = None,
     changes: options.Changes = None,
     metric: Annotated[str, typer.Option(help=_METRICS)] = "final_return",
-    top: Annotated[int, typer.Option(min=0, help="Configurations to print.")] = 10,
+    top: Annotated[int, typer.Option(min=0, metavar="<int>", help="Configurations to print.")] = 10,
     output: options.Output = options.DEFAULT_OUTPUT,
     draw: Annotated[bool, typer.Option("--plots/--no-plots", help="Draw the heat map.")] = True,
     epsilon: Annotated[list[str] | None, _axis(help="The chance of exploring.")] = None,
@@ -40,9 +39,9 @@ def sweep(
     epsilon_min: Annotated[list[str] | None, _axis(help="Where epsilon stops decaying.")] = None,
     alpha_decay: Annotated[list[str] | None, _axis(help="Multiplies alpha after each episode.")] = None,
     alpha_min: Annotated[list[str] | None, _axis(help="Where alpha stops decaying.")] = None,
-    ray: Annotated[str | None, _where(metavar="ADDRESS", help="A Ray cluster: its head's HOST:PORT, or auto.")] = None,
-    threads: Annotated[int | None, _where(help="On this machine; every core by default.")] = None,
-    shard_size: Annotated[int | None, _where(help="The most runs that are trained and saved together.")] = None,
+    ray: options.Ray = None,
+    threads: Annotated[int | None, typer.Option(help="On this machine; every core by default.")] = None,
+    shard_size: Annotated[int | None, typer.Option(help="The most runs that are trained and saved together.")] = None,
 ) -> None:
     """Train a grid of algorithms, hyperparameters and seeds, and rank it. The same command resumes."""
     from fastenv import sweeps
@@ -61,7 +60,7 @@ def sweep(
     try:
         result = sweeps.sweep(
             model,
-            [name.strip() for names in algorithms or () for name in names.split(",")] or None,
+            options.parse_algorithms(algorithms) or None,
             seeds=range(first_seed, first_seed + seeds),
             episodes=episodes,
             max_episode_steps=max_steps,

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from fastenv.runs import Outcome, Stopped
 
 INTERRUPTED = 130
-_ALGORITHMS = "q_learning, sarsa and sarsa_lambda by default; also expected_sarsa, q_lambda. Repeat, or use commas."
 
 _learning = functools.partial(typer.Option, rich_help_panel="Learning (the model's defaults, if not given)")
 _files = functools.partial(typer.Option, rich_help_panel="Files")
@@ -23,7 +22,7 @@ _files = functools.partial(typer.Option, rich_help_panel="Files")
 
 def train(
     model: Annotated[str | None, typer.Argument(help=options.MODEL_HELP)] = None,
-    algorithms: Annotated[list[str] | None, typer.Option("--algorithm", "-a", help=_ALGORITHMS)] = None,
+    algorithms: options.Algorithms = None,
     agents: Annotated[int | None, typer.Option(help="Independent learners; 4,096 / envs by default.")] = None,
     envs: Annotated[int | None, typer.Option(help="Environments that feed each agent's table; 1 by default.")] = None,
     seed: Annotated[int | None, typer.Option(help="By default a fresh one, which is printed and saved.")] = None,
@@ -66,7 +65,7 @@ def train(
     else:
         raise ValueError("name a model, as in 'fastenv train tcp', or give --from or --resume")
     requests = plan(
-        [name.strip() for names in algorithms or () for name in names.split(",")],
+        options.parse_algorithms(algorithms),
         changes=options.parse_changes(changes),
         agents=agents,
         agent=agent,

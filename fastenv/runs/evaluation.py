@@ -1,12 +1,12 @@
 """How good the greedy policy of a saved Q table is."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from fastenv import checks, tabular
 from fastenv.catalog import Value
-from fastenv.rollouts import rollout
+from fastenv.rollouts import Rollout, rollout
 from fastenv.runs.episode import MOST_STEPS, Episode, play
 from fastenv.runs.intervals import Estimate
 from fastenv.runs.layout import DEFAULT_FOLDER
@@ -39,8 +39,12 @@ def evaluate(
     episodes: int = 10_000,
     max_episode_steps: int | None = None,
     seed: int = 0,
+    player: Callable[..., Rollout] = rollout,
 ) -> Evaluation:
-    """`run` is an id, an .npz or a Q file. What is not given is as it was in that run, where that is known."""
+    """`run` is an id, an .npz or a Q file. What is not given is as it was in that run, where that is known.
+
+    `player` plays the episodes as `rollout` does, but perhaps elsewhere.
+    """
     saved = SavedTable.find(run, Path(folder))
     named, q = saved.load(model, changes)
     options = saved.recipe.options
@@ -54,7 +58,7 @@ def evaluate(
     limit = options.get("max_episode_steps") if max_episode_steps is None else max_episode_steps
     if limit is None and named.model.max_episode_steps is None:
         limit = MOST_STEPS
-    played = rollout(named.model, policy.probabilities, episodes=episodes, seed=seed, max_episode_steps=limit)
+    played = player(named.model, policy.probabilities, episodes=episodes, seed=seed, max_episode_steps=limit)
     assert played.returns is not None
     return Evaluation(
         path=saved.path,

@@ -55,10 +55,9 @@ class Grid:
                 f"lam has no effect on {' or '.join(chosen)}: add sarsa_lambda or q_lambda, or leave it out"
             )
         axes = {name: given.get(name, (getattr(settings, name),)) for name in DEFAULTS}
-        grid = cls(chosen, axes, _seeds(seeds), settings.episodes, settings.max_episode_steps)
+        grid = cls(chosen, axes, np.zeros(1, np.uint64), settings.episodes, settings.max_episode_steps)
         checks.whole_number("the number of configurations", grid.configurations, 1, MOST_CONFIGURATIONS)
-        checks.whole_number("the number of runs (configurations × seeds)", grid.runs, 1, MOST_RUNS)
-        return grid
+        return dataclasses.replace(grid, seeds=_seeds(seeds, MOST_RUNS // grid.configurations))
 
     @property
     def swept(self) -> list[str]:
@@ -139,10 +138,12 @@ def _axis(name: str, values: Any) -> tuple[float, ...]:
     return tuple(np.unique(array + 0.0).tolist())
 
 
-def _seeds(seeds: Any) -> NDArray[np.uint64]:
+def _seeds(seeds: Any, most: int) -> NDArray[np.uint64]:
     if not isinstance(seeds, range | list | tuple | np.ndarray):
-        return np.arange(checks.whole_number("seeds", seeds, 1, MOST_RUNS), dtype=np.uint64)
-    if len(seeds[: MOST_RUNS + 1]) not in range(1, MOST_RUNS + 1):
-        raise ValueError(f"there must be from 1 to {MOST_RUNS:,} seeds")
-    checked = np.fromiter((checks.whole_number("a seed", seed, 0, checks.SEEDS - 1) for seed in seeds), np.uint64)
-    return np.unique(checked)  # a repeated seed would narrow the intervals, and add nothing
+        seeds = range(checks.whole_number("seeds", seeds, 1))
+    if len(seeds[: most + 1]) not in range(1, most + 1):
+        raise ValueError(f"there must be from 1 to {most:,} seeds, since a sweep has at most {MOST_RUNS:,} runs")
+    for seed in (seeds[0], seeds[-1]) if isinstance(seeds, range) else seeds:
+        checks.whole_number("a seed", seed, 0, checks.SEEDS - 1)
+    ordered = np.sort(np.fromiter(seeds, np.uint64))
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]  # a repeated seed would only narrow the intervals

@@ -9,6 +9,8 @@ import psutil
 import pytest
 
 import fastenv
+from fastenv import runs
+from fastenv.cli import main
 from tests import processes
 from tests.sweeps.cluster import two_nodes
 
@@ -86,6 +88,15 @@ def test_models_of_every_source_give_identical_sweeps_and_rollouts(cluster, tmp_
         assert ray.is_initialized()
     """
     processes.finish(driver(cluster, script))
+
+
+def test_eval_prints_the_same_with_ray(cluster, tmp_path, capsys):
+    runs.train(runs.plan("tcp", ["sarsa"], agents=8, episodes=20, seed=0), tmp_path, log=False)
+    command = ["eval", "latest", "--episodes", "50000", "--output", str(tmp_path)]
+    there = processes.finish(driver(cluster, f"\n from fastenv.cli import main; main({command} + ['--ray', ADDRESS])"))
+    assert main(command) == 0
+    assert there == capsys.readouterr().out.strip()
+    assert main([*command, "--ray", "nowhere"]) == 2
 
 
 def test_a_wrong_token_is_a_connection_error(cluster):
