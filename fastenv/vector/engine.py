@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
-from fastenv import backend, checks
+from fastenv import backend, checks, conventions
 from fastenv.backend import Constant
 from fastenv.backend.arguments import Unchecked
 from fastenv.backend.simd import aligned_zeros
@@ -88,7 +88,8 @@ class Engine:
             if not self.started and not seeded.all():
                 low[:], high[:] = random.lane_keys(checks.seed_or_entropy(None), np.arange(self.count))
             low[chosen] = random.later_episode(low[chosen], 1)
-            low[chosen & seeded], high[chosen & seeded] = random.lane_keys(seeds[chosen & seeded], 0)
+            if (anew := chosen & seeded).any():
+                low[anew], high[anew] = random.lane_keys(seeds[anew], 0)
             results = self._frame.results_template._make(self._allocate() if self.copy else self._spare)
             padded = np.append(chosen, np.ones(len(self._envs.age) - self.count, np.bool_))
             if self._reset(self._world, self._frame, self._envs, results, padded):
@@ -146,10 +147,7 @@ class Engine:
             actions = checks.action_array("actions", actions, self.count, self.model.num_actions)
             status = self._step(self._world, self._frame, self._envs, results, True, actions.view(np.int64))
         if status == frame.NEEDS_RESET:
-            raise ResetNeeded(
-                f"the episode of environment {self.stepper.ended.argmax()} has ended, and autoreset is disabled: "
-                'call reset(options={"reset_mask": terminated | truncated}) first'
-            )
+            raise conventions.reset_needed(self.stepper.ended)
         if status:
             raise self.stepper.error(actions)  # type: ignore[union-attr]
         return results

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from fastenv import backend, checks
+from fastenv import backend, conventions
 from fastenv.model import Model
 from fastenv.vector import frame, rendering
 from fastenv.vector.engine import Engine
@@ -42,7 +42,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     ) -> None:
         backend.rules(model)
         self.model, self.render_mode, self.copy = model, render_mode, copy
-        self.autoreset_mode = _autoreset_mode(autoreset_mode)
+        self.autoreset_mode = conventions.autoreset_mode(autoreset_mode)
         self.metadata = {**rendering.metadata(model, render_mode), "autoreset_mode": self.autoreset_mode}
         self.max_episode_steps = model.time_limit(max_episode_steps)
         self._engine = Engine(model, num_envs, self.max_episode_steps, _MODES[self.autoreset_mode], copy)
@@ -62,8 +62,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[Any], dict[str, Any]]:
         """An integer seeds environment i with `seed + i`. `options={"reset_mask": mask}` resets only some."""
-        seeded, seeds = self._seeds(seed)
-        chosen = self._chosen(options or {})
+        seeded, seeds = conventions.seeds(seed, self.num_envs)
+        chosen = conventions.chosen(options, self.num_envs)
         results = self._engine.reset(seeded, seeds, chosen)
         if seeded[0] and chosen[0]:
             super().reset(seed=int(seeds[0]))
@@ -87,29 +87,3 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             info["final_info"] = {"action_mask": final_masks, "_action_mask": has_final_mask}
             info["_final_info"] = has_final_info
         return *main, info
-
-    def _seeds(self, seed: Any) -> tuple[NDArray[np.bool_], NDArray[np.uint64]]:
-        if np.ndim(seed) == 0:
-            first = 0 if seed is None else checks.whole_number("seed", seed, 0, checks.SEEDS - self.num_envs)
-            return np.full(self.num_envs, seed is not None), np.arange(self.num_envs, dtype=np.uint64) + first
-        if len(seed) != self.num_envs:
-            raise ValueError(f"there are {len(seed):,} seeds for {self.num_envs:,} environments")
-        seeds = [0 if each is None else checks.seed_or_entropy(each) for each in seed]
-        return np.array([each is not None for each in seed]), np.array(seeds, np.uint64)
-
-    def _chosen(self, options: dict[str, Any]) -> NDArray[np.bool_]:
-        if "reset_mask" not in options:
-            return np.ones(self.num_envs, np.bool_)
-        mask = np.array(options["reset_mask"])
-        if mask.dtype != np.bool_:
-            raise TypeError(f"reset_mask must be boolean, not {mask.dtype}")
-        if mask.shape != (self.num_envs,):
-            raise ValueError(f"reset_mask must have shape ({self.num_envs},), not {mask.shape}")
-        return mask
-
-
-def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
-    for known in AutoresetMode:
-        if mode in (known, known.value, known.name, known.name.lower()):
-            return known
-    raise ValueError(f"there is no autoreset_mode {mode!r}: choose from {', '.join(m.value for m in AutoresetMode)}")
