@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from fastenv import checks, tabular
+from fastenv import tabular
 from fastenv.catalog import Value
 from fastenv.rollouts import Rollout, rollout
 from fastenv.runs.episode import MOST_STEPS, Episode, play
@@ -48,11 +48,7 @@ def evaluate(
     saved = SavedTable.find(run, Path(folder))
     named, q = saved.load(model, changes)
     options = saved.recipe.options
-    if saved.archive:
-        agent = checks.whole_number("agent", options["agent"] if agent is None else agent, 0, len(q) - 1)
-        q = q[agent]
-    elif agent is not None:
-        raise ValueError(f"{saved.path} holds one table: to choose an agent, give the run's id or its .npz")
+    agent, q = saved.of_agent(q, agent)
     policy = Policy.greedy(named, q)
     gamma = float(tabular.Settings.of(named.model, gamma=options.get("gamma") if gamma is None else gamma).gamma)
     limit = options.get("max_episode_steps") if max_episode_steps is None else max_episode_steps

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv import checks
 from fastenv.catalog import NamedModel, Value
 from fastenv.runs.archive import SUFFIX, Archive
 from fastenv.runs.layout import RunFiles, parameters_beside
@@ -42,3 +43,14 @@ class SavedTable:
             other = f"{self.path} is from a run of {self.recipe.model}"
             warnings.warn(f"{other}, whose parameters are not given to {named.name}", stacklevel=3)
         return named, q
+
+    def of_agent(self, q: NDArray[np.float32], agent: int | None) -> tuple[int | None, NDArray[np.float32]]:
+        """One of the tables that `load` gave, and whose it is: by default that of the agent whom the run reported."""
+        if self.archive:
+            agent = checks.whole_number(
+                "agent", self.recipe.options["agent"] if agent is None else agent, 0, len(q) - 1
+            )
+            return agent, q[agent]
+        if agent is not None:
+            raise ValueError(f"{self.path} holds one table: to choose an agent, give the run's id or its .npz")
+        return None, q
