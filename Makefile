@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-long bench
+.PHONY: run test test-long test-ns3-debian bench
 
 run: $(VENV)/.run
 	$(BIN)/fastenv train tcp
@@ -17,6 +17,11 @@ test: $(VENV)/.dev
 test-long: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/pytest -m long
 	$(BIN)/python benchmarks/peers/jax_tcp.py check
+
+# Needs Debian's libns3-dev, and TREE set to the ns-3.37 folder that `apt source ns3` unpacks.
+test-ns3-debian: $(VENV)/.dev
+	FASTENV_NS3=system $(BIN)/pytest tests/ns3
+	TREE="$(TREE)" $(BIN)/pytest tests/ns3 -m tree
 
 bench: $(VENV)/.bench
 	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-max-time=2 -W default -W ignore::DeprecationWarning --chart docs/speed.png

@@ -19,6 +19,11 @@ MODEL_IDS: dict[str, tuple[str, dict[str, Any], int | None]] = {
     "fastenv/TicTacToe-v0": ("fastenv.games:tic_tac_toe", {}, None),
     "fastenv/ConnectFour-v0": ("fastenv.games:connect_four", {}, None),
     "fastenv/CartPole-v0": ("fastenv.games:cartpole", {}, 500),
+    "fastenv/FrozenLake-v1": ("fastenv.toytext:model", {"env": "FrozenLake-v1"}, 100),
+    "fastenv/FrozenLake8x8-v1": ("fastenv.toytext:model", {"env": "FrozenLake8x8-v1"}, 200),
+    "fastenv/Taxi-v4": ("fastenv.toytext:model", {"env": "Taxi-v4"}, 200),
+    "fastenv/CliffWalking-v1": ("fastenv.toytext:model", {"env": "CliffWalking-v1"}, None),
+    "fastenv/CliffWalkingSlippery-v1": ("fastenv.toytext:model", {"env": "CliffWalkingSlippery-v1"}, None),
 }
 _GOLOGGYM_VERSIONS = 5
 _VECTOR_OPTIONS = ("max_episode_steps", "autoreset_mode", "copy", "render_mode")

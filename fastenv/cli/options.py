@@ -34,10 +34,10 @@ def parse_algorithms(typed: list[str] | None) -> list[str]:
 def parse_changes(assignments: list[str] | None, flag: str = "--set") -> "dict[str, Value]":
     from fastenv.catalog import parse_value
 
-    return {name: parse_value(value) for name, value in split_changes(assignments).items()}
+    return {name: parse_value(value) for name, value in split_changes(assignments, flag).items()}
 
 
-def split_changes(assignments: list[str] | None) -> dict[str, str]:
+def split_changes(assignments: list[str] | None, flag: str = "--set") -> dict[str, str]:
     changes = {}
     for assignment in assignments or ():
         name, equals, value = (part.strip() for part in assignment.partition("="))

@@ -9,3 +9,6 @@ build_lib(
     include/ns3/spaces.h
   LIBRARIES_TO_LINK ${libcore} ${CMAKE_DL_LIBS}
 )
+
+# Programs link ns-3's core ahead of this module, so only a definition in the program itself replaces the core's.
+target_sources(${libai} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/ai/run_number.cc>)

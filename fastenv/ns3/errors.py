@@ -13,7 +13,7 @@ class BuildError(ValueError):
 class SimulationError(ChildProcessError):
     """A simulation failed. Its environment needs a reset, and the others are as they were.
 
-    `returncode` is its exit status, minus the signal that killed it, or None. `stderr` is the end of what it wrote there.
+    `returncode` is its exit status, minus the signal that killed it, or None. `stderr` is the end of that stream.
     """
 
     multiline = True

@@ -46,7 +46,7 @@ class Installation:
 
 
 def find(where: str | os.PathLike[str] | None = None) -> Installation:
-    """`where` is "wheel", "system", a prefix or a built source tree. It defaults to $FASTENV_NS3, then to the first found."""
+    """`where` is "wheel", "system", a prefix or a built tree. By default, $FASTENV_NS3 or the first found."""
     where = where or os.environ.get(VARIABLE) or None
     places = [("wheel", Path(str(found.locate_file("ns3")))) for found in importlib.metadata.distributions(name="ns3")]
     places += [("system", Path("/usr/local")), ("system", Path("/usr"))]

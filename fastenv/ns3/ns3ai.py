@@ -70,7 +70,7 @@ def _translated(
         raise TypeError(
             "pass targetName= to name the scenario, or run this agent by `fastenv ns3 run SCENARIO AGENT.py`"
         )
-    cwd = Path(folder or ".").resolve()
+    cwd = Path(folder or ".").expanduser().resolve()
     if not cwd.is_dir():
         raise NotADirectoryError(f"ns3Path is {os.fspath(cwd)!r}, which is not a folder")
     path = cwd / target

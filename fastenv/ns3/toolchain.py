@@ -50,7 +50,7 @@ def scratch() -> Iterator[Path]:
         folder = tempfile.TemporaryDirectory(dir=cache_folder().absolute())
     except OSError as error:
         raise OSError(
-            f"cannot compile into {cache_folder()} ({error.strerror}): set FASTENV_CACHE_DIR to a folder that you can write"
+            f"cannot compile into {cache_folder()} ({error.strerror}): set FASTENV_CACHE_DIR to a writable folder"
         ) from None
     with folder as name:
         yield Path(name)

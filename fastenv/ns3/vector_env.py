@@ -26,7 +26,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     """`num_envs` processes of `program`: an executable, or anything that `build` takes.
 
     With `copy=False`, `reset` and `step` return the shared batch itself, which the simulations overwrite.
-    `batch_size` is how many results `recv` returns; by default, all that are ready. docs/ns3.md lists the other keywords.
+    `batch_size` is how many results `recv` returns; by default, all that are ready. docs/ns3.md lists the rest.
     """
 
     def __init__(
@@ -183,7 +183,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                 self._episodes.begin([lane], keep_outcome=True)
             if bridge.pending < least:
                 raise ResetNeeded(
-                    f"recv() waits for {least} results, but {bridge.pending} are due: call send() or async_reset() first"
+                    f"recv() waits for {least} results, but {bridge.pending} are due: send() or async_reset() first"
                 )
         return count
 

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <iomanip>
 #include <limits>
 
 namespace ns3::fastenv
@@ -38,7 +39,7 @@ Refuse(const std::string& what, long double value, std::size_t index, Dtype dtyp
 {
     std::string name;
     WithType(dtype, [&](auto zero) { name = TypeNameGet<decltype(zero)>(); });
-    Fail(what, " has ", value, " at element ", index, ", which ", name, " cannot hold: use a type that can");
+    Fail(what, " has ", std::setprecision(20), value, " at element ", index, ", which ", name, " cannot hold: use a type that can");
 }
 
 } // namespace

@@ -19,7 +19,6 @@ template <typename... Parts>
 Fail(const Parts&... parts)
 {
     std::ostringstream message;
-    message.precision(20);
     (message << ... << parts);
     FatalImpl::FlushStreams();
     std::fprintf(stderr, "fastenv: %s\n", message.str().c_str());

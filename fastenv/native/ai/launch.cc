@@ -3,7 +3,7 @@
 #include "failure.h"
 
 #include <ns3/global-value.h>
-#include <ns3/rng-seed-manager.h>
+#include <ns3/rng-stream.h>
 #include <ns3/uinteger.h>
 
 #include <cstdlib>
@@ -102,6 +102,8 @@ Park(int& argc, char**& argv)
     if (!socket.empty())
     {
         Greet(std::stoi(socket));
+        // The first generator fills a table of constants, which takes longer than all the rest of a reset.
+        RngStream(1, 1, 1).RandU01();
         g_episode = new Episode(Supervise(std::stoi(socket)));
     }
     else if (!name.empty())
@@ -126,16 +128,6 @@ Park(int& argc, char**& argv)
 
 } // namespace
 } // namespace ns3::fastenv
-
-// This takes the place of ns-3's own. Many scenarios set a constant run number, which would make every episode alike.
-void
-ns3::RngSeedManager::SetRun(uint64_t run)
-{
-    if (!fastenv::g_episode)
-    {
-        GlobalValue::Bind("RngRun", UintegerValue(run));
-    }
-}
 
 // The C library's entry point, wrapped. By now ns-3's libraries are loaded, which is most of a start's cost,
 // and nothing of the scenario has run, not even the constructors of its global variables.

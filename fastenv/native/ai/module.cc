@@ -5,5 +5,6 @@
 #include "gym.cc"
 #include "launch.cc"
 #include "link.cc"
+#include "run_number.cc"
 #include "spaces.cc"
 #include "supervisor.cc"
