@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import fastenv
 from fastenv import extras
 from fastenv.storage import cache_folder
 
@@ -34,13 +33,13 @@ class Finding:
 def examine() -> list[Finding]:
     """Nothing is compiled, and whatever is missing or broken is a finding, never an exception."""
     probes: dict[str, Callable[[], str]] = {
-        "fastenv": lambda: f"{fastenv.__version__} in {Path(fastenv.__file__).parent}",
+        "fastenv": lambda: f"{importlib.metadata.version('fastenv-rl')} in {Path(__file__).parent}",
         "Python": lambda: f"{platform.python_version()} on {platform.system()} {platform.machine()}, {sys.executable}",
         "libraries": lambda: _versions(*_LIBRARIES),
         "vectors": _vectors,
         "threads": _threads,
         "cache": _cache,
-        "C++ compiler": lambda: str(fastenv.ns3.compiler()),
+        "C++ compiler": _compiler,
         "ns-3": _ns3,
         "GPU": _gpu,
     }
@@ -91,8 +90,16 @@ def _cache() -> str:
     return f"{size / 1e6:,.1f} MB in {folder}" + _set_by("FASTENV_CACHE_DIR")
 
 
+def _compiler() -> str:
+    from fastenv import ns3
+
+    return str(ns3.compiler())
+
+
 def _ns3() -> str:
-    found = fastenv.ns3.find()
+    from fastenv import ns3
+
+    found = ns3.find()
     return f"{found.version} ({found.kind}) in {found.location}"
 
 

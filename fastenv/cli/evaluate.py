@@ -23,7 +23,7 @@ def evaluate(
     output: options.Output = options.DEFAULT_OUTPUT,
 ) -> None:
     """Follow the greedy policy of a saved Q table."""
-    from fastenv import plots, rollout, runs, sweeps
+    from fastenv import plots, rollouts, runs, sweeps
 
     if len(arguments) > 2:
         raise ValueError(f"eval takes one run, with its model before it if needed, not {len(arguments)} arguments")
@@ -38,7 +38,7 @@ def evaluate(
         episodes=episodes,
         max_episode_steps=max_steps,
         seed=seed,
-        player=rollout if ray is None else functools.partial(sweeps.rollout, ray=ray),
+        player=rollouts.rollout if ray is None else functools.partial(sweeps.rollout, ray=ray),
     )
     named, whose = found.policy.named, "" if found.agent is None else f", agent {found.agent}"
     if diagram:

@@ -20,6 +20,7 @@ _axis = functools.partial(
 
 
 def sweep(
+    context: typer.Context,
     model: Annotated[str, typer.Argument(help=options.MODEL_HELP)],
     algorithms: options.Algorithms = None,
     seeds: Annotated[int, typer.Option(help="How many runs of each configuration.")] = 32,
@@ -45,17 +46,9 @@ def sweep(
 ) -> None:
     """Train a grid of algorithms, hyperparameters and seeds, and rank it. The same command resumes."""
     from fastenv import sweeps
+    from fastenv.tabular.settings import DEFAULTS
 
-    typed = {
-        "epsilon": epsilon,
-        "alpha": alpha,
-        "gamma": gamma,
-        "lam": lam,
-        "epsilon_decay": epsilon_decay,
-        "epsilon_min": epsilon_min,
-        "alpha_decay": alpha_decay,
-        "alpha_min": alpha_min,
-    }
+    typed = {name: context.params[name] for name in DEFAULTS}
     started = time.perf_counter()
     try:
         result = sweeps.sweep(

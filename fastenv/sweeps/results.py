@@ -39,7 +39,7 @@ class Sweep:
     scores: Mapping[str, NDArray[Any]]  # each of METRICS, "steps" and "overflowed": (configurations, seeds)
     metric: str  # that the ranking and the heat map use, unless they are told another
     resumed: int  # runs that were found on disk
-    folder: Path | None
+    folder: Path | None = None
     files: Sequence[Path] = ()  # of the report, in that folder
 
     def table(self) -> dict[str, NDArray[Any]]:

@@ -82,11 +82,13 @@ def sweep(
                     store.save(runs, found)
                 scores[runs.start : runs.stop], finished[runs.start : runs.stop] = found, True
                 report(len(runs))
-        result = Sweep(name, grid, _by_configuration(model, grid, scores), metric, resumed, store and store.folder)
+        result = Sweep(name, grid, _by_configuration(model, grid, scores), metric, resumed)
         if overflowed := int(scores["overflowed"].sum()):
             message = f"the Q tables of {overflowed:,} runs overflowed, so they have no greedy_value or regret"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        return dataclasses.replace(result, files=write_report(result, store.folder, draw)) if store else result
+        if not store:
+            return result
+        return dataclasses.replace(result, folder=store.folder, files=write_report(result, store.folder, draw))
     except KeyboardInterrupt:
         if store:
             raise Stopped(int(finished.sum()), grid.runs, store.folder) from None

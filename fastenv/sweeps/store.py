@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import fastenv
 from fastenv.model import Model
 from fastenv.runs.writing import replacing, require_writable
 from fastenv.sweeps.grid import Grid
 from fastenv.sweeps.shards import SCORE
+from fastenv.sweeps.workers import VERSION
 from fastenv.tabular import exact
 
 FORMAT_VERSION = 1
@@ -40,7 +40,7 @@ class Store:
         table = exact.single_player_table(model)
         description = {
             "format_version": FORMAT_VERSION,
-            "fastenv": fastenv.__version__,
+            "fastenv": VERSION,
             "model": name,
             "transitions_sha256": _digest(table.legal, *table.transitions),
             "algorithms": grid.algorithms,

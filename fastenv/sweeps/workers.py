@@ -1,6 +1,7 @@
 """Carrying out one function for many shards on a Ray cluster."""
 
 import functools
+import importlib.metadata
 import inspect
 import itertools
 import pickle
@@ -12,12 +13,12 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
-import fastenv
 from fastenv.model import Model
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
+VERSION = importlib.metadata.version("fastenv-rl")
 RETRIES = 5  # of a shard whose worker or node dies
 _WAITING_PER_CORE = 4
 _POLL_SECONDS = 0.2
@@ -41,7 +42,7 @@ def distribute(
         while True:
             room = max(0, _WAITING_PER_CORE * max(1, cores(ray)) - len(running))  # nodes come and go
             for piece in itertools.islice(waiting, room):
-                running[task.remote(fastenv.__version__, parcel, piece)] = piece
+                running[task.remote(VERSION, parcel, piece)] = piece
             if not running:
                 return
             # A wait costs as much as there are tasks, so on a large cluster it gathers many.
@@ -75,8 +76,8 @@ def _packed(work: Any, sources: list[ModuleType]) -> bytes:
 
 
 def _carry_out(version: str, parcel: bytes, piece: Any) -> Any:
-    if version != fastenv.__version__:
-        raise ValueError(f"a node has fastenv {fastenv.__version__}, and this one {version}: install the same on all")
+    if version != VERSION:
+        raise ValueError(f"a node has fastenv {VERSION}, and this one {version}: install the same on all")
     return _unpacked(parcel)(piece)
 
 

@@ -37,6 +37,7 @@ def two_nodes(cpus=(1, 1)):
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_TMPDIR": scratch,
+            "RAY_worker_niceness": "0",  # at the default of 15, workers starve on a loaded machine
         }
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
         command = [sys.executable, __file__, *map(str, cpus)]

@@ -82,7 +82,7 @@ def test_models_of_every_source_give_identical_sweeps_and_rollouts(cluster, tmp_
 
         with pytest.raises(ValueError, match="already connected"):
             sweeps.rollout(model, ray="127.0.0.1:1")
-        fastenv.__version__ = "0.0.0"
+        sweeps.workers.VERSION = "0.0.0"
         with pytest.raises(ValueError, match="and this one 0.0.0: install the same"):
             sweeps.rollout(model, ray="auto")
         assert ray.is_initialized()
