@@ -70,11 +70,13 @@ def _picture(table: Table) -> list[str]:
 
 
 def _with_moves(table: Table, lines: list[str]) -> list[str]:
-    """If each legal move marks one place on a model's board, a key to those places goes beside it."""
+    """If each legal move marks one place on a model's board, and is not named there, a key goes beside it."""
     model, legal = table.model, np.flatnonzero(table.masks[0])
     if model is None or model.render_text is None or len(legal) > _MOST_LISTED:
         return lines
     board = lines[:-1]  # the last line says whose turn it is
+    if all(model.action_names[action] in "".join(board) for action in legal):
+        return lines
     key = [["." if sign.strip() else sign for sign in line] for line in board]
     successors, _, _ = batch.step(model, table.states[[0] * len(legal)], legal, seed=0)
     for action, state in zip(legal, successors, strict=True):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from examples import sb3_maskable_blocksworld, sb3_ppo_tcp, torch_loop
+from examples import sb3_maskable_blocksworld, sb3_ppo_ns3, sb3_ppo_tcp, torch_loop
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +22,11 @@ def test_ppo_learns_the_tcp_machine():
 
 def test_maskable_ppo_finds_a_shortest_plan():
     assert len(sb3_maskable_blocksworld.plan(sb3_maskable_blocksworld.train())) == 6
+
+
+def test_ppo_learns_to_add_from_ns3():
+    before, after = sb3_ppo_ns3.train()
+    assert before < 0.1 and after > 0.8
 
 
 def test_a_torch_loop_learns_from_the_shared_buffer():

@@ -1,5 +1,6 @@
 """The adapter beside Stable-Baselines3's own DummyVecEnv, and under its wrappers and learners."""
 
+import contextlib
 import functools
 
 import gymnasium as gym
@@ -64,6 +65,23 @@ def test_it_plays_as_dummy_vec_env(world, mode):
     # Only now, so that an array that a later step overwrites is found out.
     np.testing.assert_equal(*zip(*steps, strict=True))
     assert True in truncations and (False in truncations or world == "gymnasium's")
+
+
+def test_ns3_plays_the_same_in_every_mode():
+    def steps(mode):
+        simulations = fastenv.ns3.VectorEnv(
+            fastenv.ns3.build("a-plus-b"), 2, settings={"rounds": 3}, autoreset_mode=mode
+        )
+        with contextlib.closing(VecEnv(simulations)) as envs:
+            envs.seed(1)
+            results = [(envs.reset(),)]
+            for _ in range(9):
+                results.append(envs.step(results[-1][0].sum(axis=1, keepdims=True) + 0.3))
+        return results[1:]
+
+    first, *others = map(steps, AutoresetMode)
+    np.testing.assert_equal(others, [first, first])
+    assert all(rewards.all() for _, rewards, _, _ in first) and sum(dones.sum() for _, _, dones, _ in first) == 6
 
 
 class Mirror(gym.Env):
