@@ -32,6 +32,7 @@ static inline int64_t fe_now(void)
 typedef struct __attribute__((aligned(FE_APART))) {
     uint32_t sleeping;
     int32_t cpu; /* where its owner last waited */
+    int64_t crowded_until;
 } fe_bell;
 
 static inline void fe_bell_ring(fe_bell *bell)
@@ -42,6 +43,8 @@ static inline void fe_bell_ring(fe_bell *bell)
 
 #define FE_SPINS 128
 #define FE_YIELD_NS 500000
+#define FE_TIME_SLICE_NS 1000000
+#define FE_CROWDED_NS 50000000
 #define FE_SLEEP_NS 100000000
 
 /* Yield until `ready`, for a short time. A `peer` that has a core of its own is first awaited without a system call. */
@@ -59,14 +62,20 @@ static inline bool fe_await_briefly(fe_bell *own, const fe_bell *peer, bool (*re
 #endif
         }
     }
-    for (int64_t deadline = 0; !ready(context); sched_yield()) {
-        int64_t now = fe_now();
-        if (!deadline)
-            deadline = now + FE_YIELD_NS;
-        if (now > deadline)
-            return false;
+    if (ready(context))
+        return true;
+    int64_t now = fe_now(), deadline = now + FE_YIELD_NS;
+    while (now > own->crowded_until && now < deadline) {
+        int64_t before = now;
+        sched_yield();
+        now = fe_now();
+        /* Yielding to a busy process costs its whole time slice, while a sleeper is woken ahead of it. */
+        if (now - before > FE_TIME_SLICE_NS)
+            own->crowded_until = now + FE_CROWDED_NS;
+        if (ready(context))
+            return true;
     }
-    return true;
+    return false;
 }
 
 /* Sleep until the bell rings, a signal comes or FE_SLEEP_NS pass. */

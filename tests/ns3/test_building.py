@@ -53,7 +53,7 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch):
             fastenv.ns3.build(target)
     with pytest.raises(ValueError, match="neither a program nor a C"):
         fastenv.ns3.Env(tmp_path / "notes.txt")
-    with pytest.raises(FileNotFoundError, match="not found at .*pip install --no-deps ns3"):
+    with pytest.raises(FileNotFoundError, match=r"not found at .*pip install --no-deps ns3"):
         fastenv.ns3.build("a-plus-b", ns3=tmp_path)
     monkeypatch.setenv("FASTENV_CACHE_DIR", str(tmp_path / "notes.txt"))
     with pytest.raises(OSError, match="set FASTENV_CACHE_DIR"):
