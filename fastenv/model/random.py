@@ -78,7 +78,13 @@ def episode_key(seed: int, episode: int = 0) -> Key:
     return Key(later_episode(int(low[0]), episode & WORD), int(high[0]))
 
 
-def _splitmix(words: NDArray[Any]) -> NDArray[Any]:
+def compiled_episode_key(seed: Any, episode: Any) -> Key:
+    """`episode_key` for a kernel, where arithmetic on single numbers wraps in silence."""
+    key = _splitmix(_splitmix(np.uint64(seed)) + np.uint64(episode >> 32) * 0x9E3779B97F4A7C15)
+    return Key(later_episode(np.int64(key) & WORD, np.int64(episode) & WORD), np.int64(key >> 32))  # type: ignore[arg-type]
+
+
+def _splitmix(words: Any) -> Any:
     words = words + 0x9E3779B97F4A7C15
     words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
     words = (words ^ words >> 27) * 0x94D049BB133111EB

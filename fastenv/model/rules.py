@@ -62,9 +62,12 @@ def rules_of(model: Model, prepare: Callable[[Callable[..., Any]], Any], constan
     return Rules(model.params, *counts, *map(prepare, functions))
 
 
+def fault_messages(model: Model) -> dict[int, str]:
+    return _CONTRACT_FAULTS | dict(enumerate(model.faults, 1))
+
+
 def fault_error(model: Model, fault: int, where: str) -> ModelFault:
-    own = model.faults[fault - 1] if 0 < fault <= len(model.faults) else f"fault {fault}"
-    return ModelFault(f"{model.name}, {where}: {_CONTRACT_FAULTS.get(fault, own)}")
+    return ModelFault(f"{model.name}, {where}: {fault_messages(model).get(fault, f'fault {fault}')}")
 
 
 RESET = -1  # in place of an action
