@@ -19,7 +19,7 @@ from fastenv.model.rules import Rules
 __all__ = ["legal", "observe", "player", "reset", "rows", "step", "terminal"]
 
 MOST_STATES = 2**32
-_INVALID = -100
+INVALID = -100
 _CELLS_PER_THREAD = 2**17  # below this, starting a thread costs more than it saves
 States = NDArray[Any]
 
@@ -32,7 +32,7 @@ def reset(model: Model, count: int, *, seed: int | None = None) -> States:
     backend.rules(model)
     count = checks.whole_number("count", count, 0, MOST_STATES)
     states = _result(count, (model.state_width,), model.state_dtype)
-    _launch(_reset, model, states, random.episode_key(checks.seed_or_entropy(seed)))
+    _launch(reset_row, model, states, random.episode_key(checks.seed_or_entropy(seed)))
     return states
 
 
@@ -48,7 +48,7 @@ def step(
     key = random.episode_key(checks.seed_or_entropy(seed))
     step = checks.whole_number("step", step, 1, random.MAX_STEPS)
     results = np.empty_like(states), np.empty(len(states), np.float32), np.empty(len(states), np.bool_)
-    _launch(_step, model, states, (actions, key, step, *results))
+    _launch(step_row, model, states, (actions, key, step, *results))
     return results
 
 
@@ -56,7 +56,7 @@ def legal(model: Model, states: Any) -> NDArray[np.bool_]:
     """(n, actions) masks, all False in a terminal state."""
     states = _checked(model, states)
     masks = _result(len(states), (model.num_actions,), np.int8)
-    _launch(_legal, model, states, masks)
+    _launch(legal_row, model, states, masks)
     return masks.view(np.bool_)
 
 
@@ -64,7 +64,7 @@ def observe(model: Model, states: Any) -> NDArray[Any]:
     """(n, ...) observations."""
     states = _checked(model, states)
     observations = _result(len(states), (model.observation_size,), model.observation_space.dtype)
-    _launch(_observe, model, states, observations)
+    _launch(observe_row, model, states, observations)
     return observations.reshape(len(states), *model.observation_shape)
 
 
@@ -87,7 +87,7 @@ def rows(model: Model, states: Any) -> NDArray[np.int32]:
 def _ask(model: Model, states: Any, question: Callable[..., Any], dtype: Any) -> NDArray[Any]:
     states = _checked(model, states)
     answers = np.empty(len(states), dtype)
-    _launch(_answer, model, states, (answers, question))
+    _launch(answer_row, model, states, (answers, question))
     return answers
 
 
@@ -116,18 +116,18 @@ def _checked(model: Model, states: Any) -> States:
 
 def _launch(kernel: Callable[..., int], model: Model, states: States, extra: Any) -> None:
     rules, bound = backend.rules(model), _bound.setdefault(model, {})
-    variant = (extra[0].dtype, extra[1]) if kernel is _answer else kernel
+    variant = (extra[0].dtype, extra[1]) if kernel is answer_row else kernel
     if variant not in bound:
-        bound[variant] = backend.bind(_each_row, model, kernel, states, extra, 0, 0)
+        bound[variant] = backend.bind(each_row, model, kernel, states, extra, 0, 0)
     compiled = bound[variant]
 
     def run(first: int, last: int) -> Task:
         for budget in budgets(4096):
             first, fault = compiled(rules, kernel, states, extra, first, min(first + budget, last))
-            if fault == _INVALID:
+            if fault == INVALID:
                 raise ValueError(f"states[{first}] is {states[first]}, which is not a state of {model.name}")
             if fault:
-                doing = f", action {model.action_names[extra[0][first]]}" if kernel is _step else ""
+                doing = f", action {model.action_names[extra[0][first]]}" if kernel is step_row else ""
                 raise contract.fault_error(model, fault, f"row {first}{doing}")
             if first == last:
                 return
@@ -143,7 +143,7 @@ def _launch(kernel: Callable[..., int], model: Model, states: States, extra: Any
     run_tasks(shares, threads, lambda _: None)
 
 
-def _each_row(rules: Rules, kernel: Any, states: States, extra: Any, first: int, last: int) -> tuple[int, int]:
+def each_row(rules: Rules, kernel: Any, states: States, extra: Any, first: int, last: int) -> tuple[int, int]:
     """Returns the row it stopped at, and a fault or 0."""
     for row in range(first, last):
         fault = kernel(rules, states[row], extra, row)
@@ -159,14 +159,14 @@ def _is_valid(rules: Rules, state: States) -> bool:
     return bool(rules.valid(rules.params, state))
 
 
-def _reset(rules: Rules, state: States, key: random.Key, row: int) -> int:
+def reset_row(rules: Rules, state: States, key: random.Key, row: int) -> int:
     return contract.start(rules, state, random.later_episode(key.low, row), key.high)
 
 
-def _step(rules: Rules, state: States, extra: Any, row: int) -> int:
+def step_row(rules: Rules, state: States, extra: Any, row: int) -> int:
     actions, key, step, successors, rewards, terminated = extra
     if not _is_valid(rules, state):
-        return _INVALID
+        return INVALID
     successor, low = successors[row], random.later_episode(key.low, row)
     contract.copy_row(state, successor)
     rewards[row], fault = contract.advance(rules, successor, actions[row], low, key.high, step)
@@ -174,23 +174,23 @@ def _step(rules: Rules, state: States, extra: Any, row: int) -> int:
     return fault
 
 
-def _legal(rules: Rules, state: States, masks: NDArray[np.int8], row: int) -> int:
+def legal_row(rules: Rules, state: States, masks: NDArray[np.int8], row: int) -> int:
     if not _is_valid(rules, state):
-        return _INVALID
+        return INVALID
     contract.write_mask(rules, state, masks[row])
     return 0
 
 
-def _observe(rules: Rules, state: States, observations: NDArray[Any], row: int) -> int:
+def observe_row(rules: Rules, state: States, observations: NDArray[Any], row: int) -> int:
     if not _is_valid(rules, state):
-        return _INVALID
+        return INVALID
     contract.write_observation(rules, state, observations[row])
     return 0
 
 
-def _answer(rules: Rules, state: States, extra: Any, row: int) -> int:
+def answer_row(rules: Rules, state: States, extra: Any, row: int) -> int:
     answers, question = extra
     if not _is_valid(rules, state):
-        return _INVALID
+        return INVALID
     answers[row] = question(rules.params, state)
     return 0
