@@ -1,19 +1,16 @@
 """Kernels that run a model: compiled with its rules inlined or, failing that, as plain Python."""
 
 import dataclasses
-import re
 import warnings
 import weakref
-from pathlib import Path
 from typing import Any
 
 from fastenv.backend.arguments import Constant
 from fastenv.backend.kernel import Kernel, as_plain_python, specialise
 from fastenv.backend.snapshot import Snapshot, library_snapshot
 from fastenv.model import Model
+from fastenv.model.compile_errors import cause_of
 from fastenv.model.rules import Rules, rules_of
-
-_PACKAGE = str(Path(__file__).parent.parent)
 
 
 class PlainPythonWarning(RuntimeWarning):
@@ -53,7 +50,7 @@ def bind(kernel: Kernel, model: Model, *arguments: Any, hold_gil: bool = False) 
 
 
 def warn_of_plain_python(subject: str, error: Exception) -> None:
-    message = f"{subject} cannot be compiled, so it runs as plain Python, far slower. {_cause(error)}"
+    message = f"{subject} cannot be compiled, so it runs as plain Python, far slower. {cause_of(error)}"
     warnings.warn(message, PlainPythonWarning, stacklevel=3)
 
 
@@ -72,12 +69,3 @@ def _prepare(model: Model) -> _Prepared:
 
         _prepared[model] = _Prepared(rules_of(model, snapshot, Constant), model.compiled)
     return _prepared[model]
-
-
-def _cause(error: Exception) -> str:
-    """Numba's report nests one error in another for each call: the innermost comes first."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    reasons = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in")]
-    places = re.findall(r'File "(.+)", line (\d+)', text) + re.findall(r"Raised from (.+) \((\d+)\)", text)
-    own = [f"{file}, line {line}: " for file, line in places if not str(Path(file).resolve()).startswith(_PACKAGE)]
-    return "".join(own[:1] + reasons[:1]).partition(" Raised from")[0]
