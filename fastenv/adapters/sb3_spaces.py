@@ -111,9 +111,9 @@ def _plain(leaf: Any) -> spaces.Space[Any]:
     if isinstance(leaf, spaces.Discrete):
         return spaces.Discrete(leaf.n) if leaf.start else leaf
     if isinstance(leaf, spaces.MultiDiscrete):
-        return spaces.MultiDiscrete(leaf.nvec.ravel(), leaf.dtype)  # type: ignore[arg-type]
+        return spaces.MultiDiscrete(leaf.nvec.ravel(), leaf.dtype)
     if isinstance(leaf, spaces.Box) and not leaf.shape:
-        return spaces.Box(leaf.low.ravel(), leaf.high.ravel(), dtype=leaf.dtype)  # type: ignore[arg-type]
+        return spaces.Box(leaf.low.ravel(), leaf.high.ravel(), dtype=leaf.dtype)
     return leaf
 
 

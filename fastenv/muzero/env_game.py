@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-import fastenv
-from fastenv import extras
+from fastenv import checks, extras
 from fastenv.model import Model
 from fastenv.muzero.game import MuZeroGame
+from fastenv.muzero.game_env import MOST_ACTIONS
 
 _ENV_METHODS = {
     "get_next_state": "step",
@@ -35,7 +35,9 @@ def game_of(source: Any, own_limit: bool) -> MuZeroGame:
     if isinstance(source, MuZeroGame):
         return source
     if isinstance(source, Model):
-        make = functools.partial(fastenv.Env, source, max_episode_steps=limit, render_mode="ansi")
+        from fastenv.vector import Env  # here, so that the workers of other games start without Numba
+
+        make = functools.partial(Env, source, max_episode_steps=limit, render_mode="ansi")
         return EnvGame(make(), make)
     if isinstance(source, str | EnvSpec):
         # Copies come from the spec, as a worker process does not know the ids that a script registers.
@@ -86,6 +88,10 @@ class EnvGame(MuZeroGame):
         if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete):
             raise TypeError(f"the actions of {self.name} must be Discrete or MultiDiscrete, not {env.action_space}")
         self._actions = env.action_space
+        self._first = int(env.action_space.start) if isinstance(env.action_space, spaces.Discrete) else None
+        self._all_valid = np.ones(
+            checks.whole_number(f"{self.name}'s actions", self.get_num_actions(), 1, MOST_ACTIONS), np.int8
+        )
         seen = env.observation_space
         self._flattens = not (isinstance(seen, spaces.Box) or (isinstance(seen, spaces.Discrete) and seen.start == 0))
         self.observation_space = spaces.flatten_space(seen) if self._flattens else seen
@@ -104,11 +110,11 @@ class EnvGame(MuZeroGame):
         return self._observed(observation)
 
     def get_next_state(self, action: int, player: int | None) -> tuple[Any, float, bool]:
-        space = self._actions
-        if isinstance(space, spaces.MultiDiscrete):
-            chosen: Any = space.start + np.reshape(np.unravel_index(action, tuple(space.nvec.flat)), space.shape)
+        space: Any = self._actions
+        if self._first is None:
+            chosen = space.start + np.reshape(np.unravel_index(action, tuple(space.nvec.flat)), space.shape)
         else:
-            chosen = int(space.start) + action
+            chosen = self._first + action
         observation, reward, self._terminated, self._truncated, self._info = self.env.step(chosen)
         return self._observed(observation), reward, self._terminated or self._truncated  # type: ignore[return-value]
 
@@ -117,16 +123,18 @@ class EnvGame(MuZeroGame):
         return math.prod(map(int, space.nvec.flat)) if isinstance(space, spaces.MultiDiscrete) else int(space.n)
 
     def get_invalid_actions(self, player: int | None) -> Any:
-        if isinstance(self._actions, spaces.Discrete):
+        if self._first is not None:
             if "action_mask" in self._info:
                 return self._info["action_mask"]
             if self._masks is not None:
                 return self._masks()
-        return super().get_invalid_actions(player)
+        return self._all_valid.copy()
 
     def get_next_player(self, player: int | None) -> int:
         if self._model is not None:
-            return 1 - 2 * int(fastenv.batch.player(self._model, [self.env.unwrapped.state])[0])  # type: ignore[attr-defined]
+            from fastenv import batch
+
+            return 1 - 2 * int(batch.player(self._model, [self.env.unwrapped.state])[0])  # type: ignore[attr-defined]
         return 1 - 2 * int(self._info["player"]) if "player" in self._info else super().get_next_player(player)
 
     def was_truncated(self) -> bool:
@@ -141,7 +149,7 @@ class EnvGame(MuZeroGame):
             raise ValueError("the function must make a new environment each time it is called")
         return EnvGame(env, self._make)
 
-    def seed(self, seed: int) -> None:
+    def set_seed(self, seed: int) -> None:
         self._seed = seed
 
     def render(self) -> Any:

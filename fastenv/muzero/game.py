@@ -99,7 +99,7 @@ class MuZeroGame(abc.ABC):
         arguments, keywords = copy.deepcopy(self._arguments)
         return type(self)(*arguments, **keywords)
 
-    def seed(self, seed: int) -> None:
+    def set_seed(self, seed: int) -> None:
         """Called before a seeded reset. By default it seeds the environments and generators among the attributes."""
         for place, member in enumerate(list(vars(self).values())):
             own_seed = int(np.random.SeedSequence([seed, place]).generate_state(1)[0])

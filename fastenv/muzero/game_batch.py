@@ -106,8 +106,12 @@ class GameBatch:
     def render(self) -> list[Any]:
         return [env.render() for env in self._envs]
 
-    def pickled(self) -> bytes:
-        return pickled(self._envs)
+    def pickled(self) -> bytes | str:
+        """Or why they cannot be. To raise would end the games."""
+        try:
+            return pickled(self._envs)
+        except Exception as error:
+            return str(error)
 
     def close(self) -> None:
         for env in self._envs:

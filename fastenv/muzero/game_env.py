@@ -74,9 +74,8 @@ class GameEnv(gymnasium.Env[Any, Any]):
         count = call(game, "get_num_actions")
         self.num_actions = checks.whole_number(game._label("get_num_actions()"), count, 1, MOST_ACTIONS)
         self.action_space = spaces.Discrete(self.num_actions)
-        self.action_names = tuple(map(str, range(count) if game.action_names is None else game.action_names))
-        if len(self.action_names) != count:
-            raise GameError(f"{game._label('action_names')} has {len(self.action_names)} names for {count} actions")
+        if game.action_names is not None and len(game.action_names) != count:
+            raise GameError(f"{game._label('action_names')} has {len(game.action_names)} names for {count} actions")
         declared = game.observation_space if observation_space is None else observation_space
         if declared is not None and (not isinstance(declared, spaces.Space) or declared.shape is None):
             raise TypeError(f"{game._label('observation_space')} must be a space of arrays, not {declared!r}")
@@ -93,6 +92,8 @@ class GameEnv(gymnasium.Env[Any, Any]):
         self.max_episode_steps = -1 if limit in (None, -1) else checks.whole_number("max_episode_steps", limit, 1)
 
         self._has_masks = _overrides(game, "get_invalid_actions")
+        self._all_valid = np.ones(self.num_actions, np.int8)
+        self._is_discrete = isinstance(self.observation_space, spaces.Discrete)
         self._has_views = _overrides(game, "get_state_for_player")
         self._player: int | None = None
         self._age: int | None = None
@@ -100,7 +101,7 @@ class GameEnv(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:
-            call(self.game, "seed", seed)
+            call(self.game, "set_seed", seed)
         self._player, self._age = None, 0
         return self._position("reset", call(self.game, "reset"), terminated=False, truncated=False)
 
@@ -150,11 +151,13 @@ class GameEnv(gymnasium.Env[Any, Any]):
 
     def _mask(self, may_be_empty: bool) -> NDArray[np.int8]:
         if not self._has_masks:
-            return np.ones(self.num_actions, np.int8)
+            return self._all_valid.copy()
         method = "get_invalid_actions"
         flags = self._array(method, "a mask", call(self.game, method, self._player)).ravel()
         if len(flags) != self.num_actions:
             raise self._error(method, f"{len(flags)} flags", f"there are {self.num_actions} actions")
+        if flags.itemsize == 1 and not (signs := flags.tobytes()).strip(b"\0\1") and 1 in signs:
+            return flags.astype(np.int8)  # a third of the cost of the general case
         valid = flags == 1
         count = np.count_nonzero(valid)
         if count != np.count_nonzero(flags):
@@ -168,7 +171,10 @@ class GameEnv(gymnasium.Env[Any, Any]):
         array = self._array(method, "an observation", given)
         if array.shape != self._shape:
             if array.ndim or self._shape != (1,):
-                raise self._error(method, f"an observation of shape {array.shape}", f"it must be {self._shape}")
+                origin = "as at first" if self.game.observation_space is None else "as in its observation_space"
+                raise self._error(
+                    method, f"an observation of shape {array.shape}", f"it must be {self._shape}, {origin}"
+                )
             array = array.reshape(1)
         # The sum of squares is the quickest test by far, though it also fails for some values that are merely large.
         if array.dtype.kind == "f" and not np.vdot(array, array) < _LARGEST:
@@ -182,8 +188,8 @@ class GameEnv(gymnasium.Env[Any, Any]):
                 observation = array.astype(self._dtype)
             if len(wrong := array[observation != array]):
                 raise self._error(method, f"an observation that holds {wrong[0]}", f"it must fit in {self._dtype}")
-        space = self.observation_space
-        if isinstance(space, spaces.Discrete):
+        if self._is_discrete:
+            space: Any = self.observation_space
             if not 0 <= observation.item() - int(space.start) < space.n:
                 raise self._error(method, f"the observation {observation}", f"it must be in {space}")
             return observation[()]

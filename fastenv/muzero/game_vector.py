@@ -60,7 +60,8 @@ class GameVectorEnv(gymnasium.vector.VectorEnv):
         options: dict[str, Any] = {"frame_skip": frame_skip, "max_episode_steps": max_episode_steps}
         with GameEnv(fresh_instance(original), **options) as trial:
             self.workers = _workers_worth_starting(trial, self.num_envs) if workers is None else workers
-        self.name, self.action_names = getattr(original, "name", type(original).__name__), trial.action_names
+        self.name, names = getattr(original, "name", type(original).__name__), trial.game.action_names
+        self.action_names = tuple(map(str, range(trial.num_actions) if names is None else names))
         self.num_players, self.frame_skip = trial.num_players, trial.frame_skip
         self.max_episode_steps = trial.max_episode_steps
         self.single_observation_space, self.single_action_space = trial.observation_space, trial.action_space
@@ -134,7 +135,10 @@ class GameVectorEnv(gymnasium.vector.VectorEnv):
     def __getstate__(self) -> dict[str, Any]:
         fields = vars(self) | {"_batch": None, "_make": pickled(self._make), "_board": None}
         if self._batch is not None:
-            fields |= {"_batch": self._each("pickled"), "_board": [array.copy() for array in self._board]}
+            saved = self._each("pickled")
+            if problems := [each for each in saved if isinstance(each, str)]:
+                raise TypeError(f"{self.name} cannot be pickled: {problems[0]}")
+            fields |= {"_batch": saved, "_board": [array.copy() for array in self._board]}
         return fields
 
     def __setstate__(self, fields: dict[str, Any]) -> None:

@@ -34,7 +34,7 @@ class Match:
     truncated: NDArray[np.bool_]
     num_players: int
     opening_moves: int  # that were made at random
-    rules: dict[str, int | None]  # `frame_skip` and `max_episode_steps`, to pass to another match
+    rules: dict[str, Any]  # `frame_skip` and `max_episode_steps`, to pass to another match
 
     @property
     def wins(self) -> int:

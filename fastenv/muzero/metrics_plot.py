@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import plots
+from fastenv.muzero.metrics import Metrics
 from fastenv.runs.sheet import Sheet
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def plot_metrics(folder: str | Path, path: str | Path | None = None) -> Path:
 
 def read_metrics(path: Path) -> dict[str, NDArray[np.float64]]:
     """The columns that are drawn, with NaN for an empty cell."""
-    sheet = Sheet.read(path, "a run's metrics", ["seconds"], MOST_BYTES)
+    sheet = Sheet.read(path, "a run's metrics", list(Metrics.__annotations__), MOST_BYTES)
     names, rows = [name.lower() for name in sheet.header.cells], sheet.body()
     columns = {}
     for name in _COLUMNS:

@@ -9,8 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-import fastenv
-from fastenv import batch, checks, mcts
+from fastenv import batch, checks, extras, mcts
 from fastenv.model import Model
 from fastenv.muzero.game import MuZeroGame
 from fastenv.muzero.game_vector import GameVectorEnv
@@ -35,7 +34,7 @@ def contestants(given: Sequence[Any], source: Any) -> tuple[list[Any], Any]:
         if isinstance(each, os.PathLike) or (isinstance(each, str) and each not in BASELINES):
             if not Path(each).is_dir():
                 raise ValueError(f"{str(each)!r} is no player: give {', '.join(BASELINES)} or the folder of a run")
-            each = fastenv.muzero.Agent.load(each, source)
+            each = extras.require("fastenv.muzero.agent", "muzero", "a saved agent").Agent.load(each, source)
         elif not isinstance(each, str) and not hasattr(each, "record"):
             raise TypeError(f"a player must be an Agent, {', '.join(map(repr, BASELINES))} or a folder, not {each!r}")
         players.append(each)

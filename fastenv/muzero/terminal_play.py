@@ -71,7 +71,7 @@ def _picture(table: Table) -> list[str]:
 
 def _with_moves(table: Table, lines: list[str]) -> list[str]:
     """If each legal move marks one place on a model's board, and is not named there, a key goes beside it."""
-    model, legal = table.model, np.flatnonzero(table.masks[0])
+    model, legal = table.model, np.flatnonzero(table.masks[0]).tolist()
     if model is None or model.render_text is None or len(legal) > _MOST_LISTED:
         return lines
     board = lines[:-1]  # the last line says whose turn it is
@@ -95,7 +95,7 @@ def _with_moves(table: Table, lines: list[str]) -> list[str]:
 
 
 def _asked(table: Table, ask: Callable[[str], str], show: Callable[[str], Any]) -> int | None:
-    legal = {table.action_names[action]: int(action) for action in np.flatnonzero(table.masks[0])}
+    legal = {table.action_names[action]: action for action in np.flatnonzero(table.masks[0]).tolist()}
     loosely = {_loose(name): action for name, action in legal.items()}
     listed = ", ".join([*legal][:_MOST_LISTED]) + ", ..." * (len(legal) > _MOST_LISTED)
     show(f"Legal moves: {listed}")

@@ -60,7 +60,7 @@ def test_seeding_reaches_every_generator_among_the_attributes():
         game = Counter()
         game.a, game.b, game.c = np.random.default_rng(), np.random.default_rng(), np.random.RandomState()
         game.d, game.env = random.Random(), gym.make("CartPole-v1")
-        game.seed(seed)
+        game.set_seed(seed)
         return {game.a.random(), game.b.random(), game.c.random(), game.d.random(), game.env.reset()[0][0]}
 
     assert draws(1) == draws(1) and len(draws(1) | draws(2)) == 10
@@ -174,6 +174,10 @@ def test_a_bad_step_is_named(fault, message):
         ({"get_invalid_actions": lambda _: [1, 1]}, "get_invalid_actions raised TypeError"),
         ({"get_next_player": lambda *_: 0}, "get_next_player returned 0, but a player is 1 or -1"),
         ({"get_state_for_player": lambda *_: [1]}, "get_state_for_player returned an observation of shape"),
+        ({"get_invalid_actions": lambda *_: np.int8([1, 2])}, "each flag"),
+        ({"get_invalid_actions": lambda *_: np.zeros(2, bool)}, "no valid action"),
+        ({"action_names": ["one"]}, "1 names for 2 actions"),
+        ({"observation_space": spaces.Box(0, 1, (2,))}, r"must be \(2,\), as in its observation_space"),
         ({"num_players": 3}, r"Nim\.num_players must be at most 2"),
         ({"frame_skip": 2}, "two players cannot skip"),
         ({"observation_space": spaces.Discrete(3), "reset": lambda _: 3}, r"reset returned .* in Discrete\(3\)"),

@@ -224,7 +224,10 @@ def test_workers_get_what_they_could_not_import(tmp_path, monkeypatch):
     spec.loader.exec_module(module)
     monkeypatch.setitem(gym.registry, "Stray-v0", EnvSpec("Stray-v0", module.Locked, kwargs={"start": 7}))
     with vector_env("Stray-v0", 2, workers=1) as envs:
-        assert envs.reset()[0].tolist() == [7, 7]
+        envs.reset()
+        with pytest.raises(TypeError, match="Stray-v0 cannot be pickled"):
+            pickle.dumps(envs)
+        assert envs.reset(options={"reset_mask": np.array([True, False])})[0].tolist() == [7, 7]
 
 
 def test_misuse_is_refused():
