@@ -9,9 +9,27 @@ from typing import TYPE_CHECKING, Any
 from fastenv.registry import register_ids
 
 if TYPE_CHECKING:
-    from fastenv import batch, games, golog, mcts, plots, runs, tabular, tcp
+    from fastenv import (
+        adapters,
+        batch,
+        export,
+        games,
+        golog,
+        mcts,
+        muzero,
+        ns3,
+        plots,
+        runs,
+        sweeps,
+        tabular,
+        tcp,
+        toytext,
+    )
+    from fastenv.conformance import check_model
+    from fastenv.inlining import jitted
     from fastenv.model import Finite, Model, ModelFault, Outcomes
     from fastenv.rollouts import rollout
+    from fastenv.sweeps import sweep
     from fastenv.vector import Env, VectorEnv
 
 __version__ = "0.1.0"
@@ -22,18 +40,43 @@ __all__ = [
     "ModelFault",
     "Outcomes",
     "VectorEnv",
+    "adapters",
     "batch",
+    "check_model",
+    "export",
     "games",
     "golog",
+    "jitted",
     "mcts",
+    "muzero",
+    "ns3",
     "plots",
     "rollout",
     "runs",
+    "sweep",
+    "sweeps",
     "tabular",
     "tcp",
+    "toytext",
 ]
 
-_SUBPACKAGES = ("batch", "games", "golog", "mcts", "model", "plots", "runs", "tabular", "tcp")
+_SUBPACKAGES = (
+    "adapters",
+    "batch",
+    "export",
+    "games",
+    "golog",
+    "mcts",
+    "model",
+    "muzero",
+    "ns3",
+    "plots",
+    "runs",
+    "sweeps",
+    "tabular",
+    "tcp",
+    "toytext",
+)
 _HOMES = {
     "Env": "vector",
     "Finite": "model",
@@ -41,7 +84,10 @@ _HOMES = {
     "ModelFault": "model",
     "Outcomes": "model",
     "VectorEnv": "vector",
+    "check_model": "conformance",
+    "jitted": "inlining",
     "rollout": "rollouts",
+    "sweep": "sweeps",
 }
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fastenv.cli import evaluate, golog, plot, solve, terminal, train
+from fastenv.cli import doctor, evaluate, export, golog, muzero, ns3, plot, solve, sweep, terminal, train
 
 BAD_INPUT = 2
 
@@ -17,7 +17,12 @@ app.command("train")(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command("plot")(plot.plot)
 app.command("solve")(solve.solve)
+app.command("sweep")(sweep.sweep)
+app.command("export")(export.export)
+app.command("doctor")(doctor.doctor)
 app.add_typer(golog.app, name="golog")
+app.add_typer(ns3.app, name="ns3")
+app.add_typer(muzero.app, name="muzero")
 
 
 @app.callback(invoke_without_command=True)
@@ -48,10 +53,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             command = typer.main.get_command(app)
             return command.main(sys.argv[1:] if arguments is None else arguments, "fastenv", standalone_mode=False) or 0
-        except (typer.TyperException, OSError, ValueError, TypeError, MemoryError) as error:
-            # An error in a domain quotes its line, and so takes several.
+        except (typer.TyperException, OSError, ValueError, TypeError, MemoryError, ModuleNotFoundError) as error:
+            # An error that quotes a domain's line or a compiler's words takes several.
             message = f"error: {_explained(error)}"
-            for line in message.split("\n") if hasattr(error, "advice") else [message]:
+            for line in message.split("\n") if hasattr(error, "advice") or hasattr(error, "multiline") else [message]:
                 terminal.tell(line)
             return BAD_INPUT
 
