@@ -45,7 +45,7 @@ def jitted(model: Model) -> Jitted:
         allocates = compile_with(model, _use_everything, rules, *rows)[1]
         made = Jitted(f"jitted {model.name}")
         vars(made).update(
-            {function.__name__: numba.njit(function, forceinline=True) for function in _functions(model, allocates)},
+            {function.__name__: function for function in _functions(model, allocates)},
             num_actions=model.num_actions,
             state_width=model.state_width,
             observation_size=model.observation_size,
@@ -81,21 +81,33 @@ def _as_constant(rules: Rules, allocates: bool) -> Any:
     return intrinsic(lambda _typing: (kind(), emit))
 
 
+def _inlined(function: Any) -> Any:
+    """Without Numba's runtime, since its reference counts would cost more than most steps."""
+    return numba.njit(function, forceinline=True, _nrt=False)
+
+
 def _row_check(what: str, length: int, dtype: Any) -> Any:
-    dtype = np.dtype(dtype)
-    message = f"{what} must be an array of {length} × {dtype}, as new_{what}() makes"
+    """A function that returns its argument, as an array whose length the optimiser knows."""
+    kind = numba.from_dtype(np.dtype(dtype))[::1]
+    message = f"{what} must be a writeable, contiguous array of {length} × {np.dtype(dtype)}, as new_{what}() makes"
 
-    def has_type(_typing: Any, row: Any) -> Any:
-        verdict = isinstance(row, types.Array) and (row.ndim, row.dtype) == (1, numba.from_dtype(dtype))
-        return types.boolean(row), lambda context, *_: context.get_constant(types.boolean, verdict)
+    def checked(_typing: Any, row: Any) -> Any:
+        if not isinstance(row, types.Array) or row.ndim != 1:
+            raise numba.TypingError(message)
 
-    is_of_type = intrinsic(has_type)
+        def emit(context: Any, builder: Any, _call: Any, values: Any) -> Any:
+            array = context.make_array(row)(context, builder, values[0])
+            size, stride = (builder.extract_value(each, 0) for each in (array.shape, array.strides))
+            wrong = builder.icmp_signed("!=", size, size.type(length))
+            if row.layout != "C" and length > 1:
+                wrong = builder.or_(wrong, builder.icmp_signed("!=", stride, array.itemsize))
+            with builder.if_then(wrong if row.dtype == kind.dtype and row.mutable else wrong.type(1), likely=False):
+                context.call_conv.return_user_exc(builder, ValueError, (message,))
+            return lowered(context, builder, kind, np.empty(length, dtype), lambda _: array.data)
 
-    def check(row: Row) -> None:
-        if not is_of_type(row) or len(row) != length:
-            raise ValueError(message)
+        return kind(row), emit
 
-    return numba.njit(check, forceinline=True)
+    return intrinsic(checked)
 
 
 def _functions(model: Model, allocates: bool) -> list[Any]:
@@ -113,10 +125,18 @@ def _functions(model: Model, allocates: bool) -> list[Any]:
     rules = _as_constant(backend.rules(model), allocates)
     width, actions, size = model.state_width, model.num_actions, model.observation_size
     state_type, seen_type = np.dtype(model.state_dtype), np.dtype(_seen_as(model))
-    check_state, check_mask = _row_check("state", width, state_type), _row_check("mask", actions, np.int8)
-    check_observation = _row_check("observation", size, seen_type)
+    as_state, as_mask = _row_check("state", width, state_type), _row_check("mask", actions, np.int8)
+    as_observation = _row_check("observation", size, seen_type)
     out_of_range, fault_class = f"an action of {model.name} is from 0 to {actions - 1}, not", _fault_class(model)
     has_rows = model.finite is not None
+
+    @numba.njit(_nrt=True)  # or it would inherit its caller's choice
+    def refuse(fault: int, action: int) -> None:
+        raise fault_class(fault, action)
+
+    @numba.njit(_nrt=True)
+    def refuse_action(action: int) -> None:
+        raise ValueError(out_of_range, action)
 
     def new_state() -> Row:
         return np.zeros(width, state_type)
@@ -128,60 +148,49 @@ def _functions(model: Model, allocates: bool) -> list[Any]:
         return np.zeros(size, seen_type)
 
     def reset(state: Row, seed: int, episode: int) -> random.Key:
-        check_state(state)
         if seed < 0 or episode < 0:
             raise ValueError("the seed and the episode must be at least 0")
         key = key_of(seed, episode)
-        fault = start(rules(), state, key.low, key.high)
+        fault = start(rules(), as_state(state), key.low, key.high)
         if fault:
-            raise fault_class(fault, contract.RESET)
+            refuse(fault, contract.RESET)
         return key
 
     def step(state: Row, action: int, key: random.Key, step: int) -> float:
-        check_state(state)
         if not 0 <= action < actions or action != int(action):
-            raise ValueError(out_of_range, action)
+            refuse_action(action)
         if step < 1:
             raise ValueError("steps are counted from 1, since step 0 is the reset")
-        reward, fault = advance(rules(), state, np.int64(action), key.low, key.high, np.int64(step))
+        reward, fault = advance(rules(), as_state(state), np.int64(action), key.low, key.high, np.int64(step))
         if fault:
-            raise fault_class(fault, np.int64(action))
+            refuse(fault, np.int64(action))
         return np.float32(reward)  # type: ignore[return-value]
 
     def legal(state: Row, mask: Row) -> None:
-        check_state(state)
-        check_mask(mask)
-        write_mask(rules(), state, mask)
+        write_mask(rules(), as_state(state), as_mask(mask))
 
     def observe(state: Row, observation: Row) -> None:
-        check_state(state)
-        check_observation(observation)
-        write_observation(rules(), state, observation)
+        write_observation(rules(), as_state(state), as_observation(observation))
 
     def random_action(mask: Row, key: random.Key, step: int) -> int:
-        check_mask(mask)
-        return draw_action(mask, key, step)
+        return draw_action(as_mask(mask), key, step)
 
     def terminal(state: Row) -> bool:
-        check_state(state)
-        return bool(rules().terminal(rules().params, state))
+        return bool(rules().terminal(rules().params, as_state(state)))
 
     def valid(state: Row) -> bool:
-        check_state(state)
-        return bool(rules().valid(rules().params, state))
+        return bool(rules().valid(rules().params, as_state(state)))
 
     def player(state: Row) -> int:
-        check_state(state)
-        return int(rules().player(rules().params, state))
+        return int(rules().player(rules().params, as_state(state)))
 
     def row(state: Row) -> int:
-        check_state(state)
         if not has_rows:
             raise ValueError("the model does not declare its rows: use fastenv.jitted(fastenv.tables.finite(model))")
-        return int(rules().row(rules().params, state))
+        return int(rules().row(rules().params, as_state(state)))
 
-    makers = new_state, new_mask, new_observation
-    return [*makers, reset, step, legal, observe, random_action, terminal, valid, player, row]
+    makers = (numba.njit(each, forceinline=True) for each in (new_state, new_mask, new_observation))
+    return [*makers, *map(_inlined, (reset, step, legal, observe, random_action, terminal, valid, player, row))]
 
 
 def _uniform_action(mask: Row, key: random.Key, step: int) -> int:

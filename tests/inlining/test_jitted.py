@@ -79,8 +79,8 @@ def test_mistakes_raise():
             env.step(state, action, key, 1)
     with pytest.raises(ValueError, match="counted from 1"):
         env.step(state, 0, key, 0)
-    for wrong in (np.zeros(3, np.int8), np.zeros(2, np.int64)):
-        with pytest.raises(ValueError, match="state must be an array of 2 × int8"):
+    for wrong in (np.zeros(3, np.int8), np.zeros(2, np.int64), np.zeros(4, np.int8)[::2]):
+        with pytest.raises(ValueError, match="state must be a writeable, contiguous array of 2 × int8"):
             env.terminal(wrong)
     with pytest.raises(ValueError, match="does not declare its rows"):
         env.row(state)
