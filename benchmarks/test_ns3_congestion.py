@@ -10,7 +10,7 @@ import pytest
 
 import fastenv
 
-SIMULATIONS, DURATION, ROUNDS = 8, 40, 5
+SIMULATIONS, DURATION, ROUNDS = 8, 80, 3
 INCREASE = {"time": 340, "event": 16}  # bytes: the scenario's built-in policy
 
 

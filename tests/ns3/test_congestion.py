@@ -24,9 +24,9 @@ def start(program, **settings):
 
 def alone(program, folder, **settings):
     """The summary and the log of a simulation with no bridge."""
-    done = start(program, log=folder / "log.csv", **settings)
+    done = start(program, log=folder / "the log.csv", **settings)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout), np.genfromtxt(folder / "log.csv", delimiter=",", names=True)
+    return json.loads(done.stdout), np.genfromtxt(folder / "the log.csv", delimiter=",", names=True)
 
 
 def bridged(program, policy, seed, **settings):

@@ -78,12 +78,12 @@ def test_the_spaces_are_those_of_the_machine():
 
 
 def test_a_policy_from_the_machine_opens_and_closes_a_real_connection(trained, tmp_path):
-    with make(pcap=tmp_path / "calm.pcap", **CALM) as env:
+    with make(pcap=tmp_path / "calm link.pcap", **CALM) as env:
         episode = play(env, trained, 0)
     assert episode.server == "LISTEN SYN_RCVD ESTABLISHED CLOSE_WAIT LAST_ACK CLOSED"
     assert [action for action in episode.actions if action != "x"] == ["SYN", "ACK", "FIN", "ACK"]
     assert episode.rewards[:3] + episode.rewards[-1:] == [-2, 8, -2, 198]
-    wire = segments(tmp_path / "calm.pcap")
+    wire = segments(tmp_path / "calm link.pcap")
     ours, theirs = wire[0].sequence, wire[1].sequence
     assert [segment[1:] for segment in wire] == [
         (True, SYN, ours, 0),

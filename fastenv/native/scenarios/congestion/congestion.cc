@@ -102,7 +102,8 @@ class Dumbbell
     Ptr<Node> AddHost(Ptr<Node> router)
     {
         Ptr<Node> host = AddNode();
-        Link(host, router, m_settings.access, m_settings.delay, m_settings.LargestWindow() / m_settings.SegmentBytes() + 1);
+        uint32_t wholeWindow = m_settings.LargestWindow() / m_settings.SegmentBytes() + 1;
+        Link(host, router, m_settings.access, m_settings.delay, wholeWindow);
         return host;
     }
 

@@ -18,6 +18,15 @@ using namespace ns3;
 
 constexpr uint32_t HEADER_BYTES = 60; // IPv4, TCP and room for its options
 
+// Given a plain string, CommandLine would stop at the first space.
+struct Path : std::string
+{
+    friend std::istream& operator>>(std::istream& words, Path& path)
+    {
+        return std::getline(words, path, '\0');
+    }
+};
+
 struct Settings
 {
     std::string control = "agent";
@@ -33,7 +42,7 @@ struct Settings
     double loss = 0;
     double cross = 0;
     double delayCost = 1;
-    std::string log;
+    Path log;
 
     Settings(int argc, char* argv[])
     {
@@ -70,7 +79,8 @@ struct Settings
         Require(cross >= 0 && cross <= 1, "cross", cross, "from 0 to 1");
         Require(delayCost >= 0 && delayCost <= 1e6, "delayCost", delayCost, "from 0 to 1e6");
         double pathBytes = PipeBytes() + (queue ? 1.0 * queue * mtu : PipeBytes());
-        Require(pathBytes <= 1e8, "the path's capacity", pathBytes, "at most 1e8 bytes: lower bottleneck, delay or queue");
+        Require(pathBytes <= 1e8, "the path's capacity", pathBytes,
+                "at most 1e8 bytes: lower bottleneck, delay or queue");
         if (queue == 0)
         {
             queue = std::max(4.0, std::round(PipeBytes() / mtu));

@@ -36,6 +36,15 @@ Require(bool holds, const char* name, double value, const char* expected)
     }
 }
 
+// Given a plain string, CommandLine would stop at the first space.
+struct Path : std::string
+{
+    friend std::istream& operator>>(std::istream& words, Path& path)
+    {
+        return std::getline(words, path, '\0');
+    }
+};
+
 class HandshakeEnv : public OpenGymEnv
 {
   public:
@@ -174,7 +183,7 @@ main(int argc, char* argv[])
     double loss = 0.1;
     double serverOpens = 0.1;
     double serverPatience = 0.25;
-    std::string pcap;
+    Path pcap;
     CommandLine line;
     line.Usage("Open and close a TCP connection, one segment at a time.");
     line.AddValue("loss", "Probability that a packet is lost, each way", loss);
