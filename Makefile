@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-long test-ns3-debian bench
+.PHONY: run test test-long test-ns3-debian test-gpu bench
 
 run: $(VENV)/.run
 	$(BIN)/fastenv train tcp
@@ -23,8 +23,19 @@ test-ns3-debian: $(VENV)/.dev
 	FASTENV_NS3=system $(BIN)/pytest tests/ns3
 	TREE="$(TREE)" $(BIN)/pytest tests/ns3 -m tree
 
+# In an environment of its own, since it needs the GPU builds of PyTorch, JAX and CuPy.
+test-gpu: .venv-gpu/.ready
+	XLA_PYTHON_CLIENT_PREALLOCATE=false .venv-gpu/bin/pytest -m "" tests/cuda/equalities.py tests/cuda/behaviour.py tests/cuda/libraries.py
+	.venv-gpu/bin/pytest benchmarks/test_cuda.py --benchmark-quiet --benchmark-max-time=2 -W default -W ignore::DeprecationWarning
+
 bench: $(VENV)/.bench
 	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-max-time=2 -W default -W ignore::DeprecationWarning --chart docs/speed.png
+
+.venv-gpu/.ready: pyproject.toml
+	nvidia-smi
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/python -m pip install --quiet --editable ".[cuda]" "jax[cuda13]==0.10.2" mctx==0.0.71 pgx==2.6.0 cupy-cuda13x torch hypothesis pytest pytest-benchmark
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -63,6 +63,7 @@ __all__ = [
 _SUBPACKAGES = (
     "adapters",
     "batch",
+    "cuda",
     "export",
     "games",
     "golog",

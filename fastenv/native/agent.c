@@ -30,10 +30,8 @@ void *fe_map(int file, size_t size)
 
 void fe_unmap(void *memory, size_t size) { munmap(memory, size); }
 
-bool fe_open(fe_agent *agent, bool roomy)
+bool fe_open(fe_agent *agent)
 {
-    header_of(agent)->lanes = agent->count;
-    header_of(agent)->roomy = roomy;
     for (int lane = 0; lane < agent->count; lane++)
         if (!(agent->courses[lane].rings = calloc(1, sizeof(rings))))
             return false;
@@ -65,9 +63,17 @@ static bool has_exited(const fe_agent *agent, int lane)
 static void time_out(fe_agent *agent)
 {
     int64_t now = fe_now();
-    for (int lane = 0; lane < agent->count; lane++)
-        if (in_flight(agent, lane) && now - agent->courses[lane].since > agent->timeout_ns)
+    for (int lane = 0; lane < agent->count; lane++) {
+        const fe_course *course = &agent->courses[lane];
+        int64_t since = course->since;
+        if (agent->phases[lane] == FE_STARTING) {
+            /* The last episode's process may still be writing its files. */
+            int64_t started = FE_LOAD(&fe_lane_at(header_of(agent), lane)->started_at);
+            since = started > since ? started : since + header_of(agent)->exit_timeout_ns;
+        }
+        if (in_flight(agent, lane) && now - since > agent->timeout_ns)
             set_phase(agent, lane, FE_STUCK);
+    }
 }
 
 static bool spaces_settled(void *agent) { return has_exited(agent, 0) || FE_LOAD(&header_of(agent)->size); }

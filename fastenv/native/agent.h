@@ -68,7 +68,7 @@ typedef struct {
 
 void *fe_map(int file, size_t size);
 void fe_unmap(void *memory, size_t size);
-bool fe_open(fe_agent *agent, bool roomy);
+bool fe_open(fe_agent *agent);
 void fe_free(fe_agent *agent);
 uint64_t fe_await_spaces(fe_agent *agent);
 void fe_connect(fe_agent *agent);

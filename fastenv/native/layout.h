@@ -21,8 +21,12 @@ typedef struct {
     fe_bell agent;
     uint32_t lanes;
     uint32_t roomy; /* there is a core for each process */
-    uint64_t size;  /* of the file; zero until the fields below are set */
-    uint64_t form;  /* a hash of the spaces, apart from their bounds */
+    uint32_t avoids_uint64; /* such a Box is observed as int64 */
+    int64_t exit_timeout_ns;
+    uint32_t spoiled; /* how many processes have failed after their last observation */
+    int32_t spoiled_status;
+    uint64_t size; /* of the file; zero until the fields below are set */
+    uint64_t form; /* a hash of the spaces, apart from their bounds */
     uint64_t json_offset, json_size, batch_offset, rings_offset;
     uint64_t observation_size, action_size;
 } fe_header;
@@ -31,7 +35,10 @@ typedef struct {
 typedef struct {
     fe_bell simulation;
     uint64_t wanted; /* a process with another ticket is to stop */
+    uint64_t finishing; /* it has no more to report, and may be writing its files */
     uint64_t exited;
+    uint64_t run;
+    int64_t started_at;
     int32_t pid, wait_status;
     uint64_t tail_size;
     char tail[FE_TAIL]; /* the end of standard error */
@@ -58,6 +65,7 @@ typedef struct {
     uint64_t lane;
     uint64_t ticket; /* zero only stops the lane's process */
     uint64_t run;
+    int64_t run_offset; /* added to a run number that the scenario sets; if negative, `run` stands */
     int64_t grace_ns; /* how long the lane's process has to stop, before it is killed */
 } fe_request;
 

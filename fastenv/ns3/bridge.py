@@ -3,16 +3,19 @@
 import dataclasses
 import functools
 import os
+import warnings
 import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from fastenv import checks
 from fastenv.ns3 import errors, fields, launchers, native, streams
+from fastenv.ns3.settings import Start
 
 _BUSY_GRACE = 0.05  # seconds for a simulation in mid-step to reach its next Notify(), and stop cleanly there
 
@@ -29,8 +32,8 @@ class Options:
     max_episode_steps: int | None
     truncate_at_end: bool
     on_stream: Callable[[streams.Stream], object] | None
-    holds_endings: bool = False
-    restarts_on_send: bool = False
+    autoreset_mode: AutoresetMode = AutoresetMode.DISABLED
+    avoids_uint64: bool = False
 
 
 class Bridge:
@@ -53,19 +56,25 @@ class Bridge:
             self._launcher = launchers.Forks(presume_dead, options.program, options.cwd, options.output)
         # It has no name, so nothing is left once its last user has gone.
         self._file = os.memfd_create("fastenv-ns3")
-        self.is_open = True
+        self._header: Any = None
+        self.is_open, self._spoiled = True, 0
         _OPEN.add(self)
 
-    def connect(self, run: int, arguments: bytes) -> None:
+    def connect(self, start: Start) -> None:
         """Start an episode in lane 0, and learn the spaces from it."""
         count = self.options.count
         os.fchmod(self._file, 0o600)
         os.ftruncate(self._file, size := self.lib.fe_control_size(count))
         self._control = self.agent.control = self._map(size)
         self._header = header = self.ffi.cast("fe_header *", self._control)
-        if not self.lib.fe_open(self.agent, count < len(os.sched_getaffinity(0))):
+        header.lanes, header.roomy = count, count < len(os.sched_getaffinity(0))
+        header.avoids_uint64, header.exit_timeout_ns = (
+            self.options.avoids_uint64,
+            _nanoseconds(self.options.exit_timeout),
+        )
+        if not self.lib.fe_open(self.agent):
             raise MemoryError
-        self.begin(0, run, arguments)
+        self.begin(0, start)
         while not (size := self.lib.fe_await_spaces(self.agent)):
             self.attend()
         needed = count * (3 * header.observation_size + 3 * header.action_size)
@@ -85,18 +94,35 @@ class Bridge:
         return [self._lane(lane).pid or None for lane in range(self.options.count)]
 
     @property
+    def run_numbers(self) -> list[int | None]:
+        return [self._lane(lane).run if self.has_observed(lane) else None for lane in range(self.options.count)]
+
+    def has_observed(self, lane: int) -> bool:
+        return bool(self._courses[lane].ticket) and not self._courses[lane].first
+
+    def has_stepped(self, lane: int) -> bool:
+        return self._courses[lane].age > 0
+
+    def warn_of_spoiled_endings(self) -> None:
+        if self._header and self._header.spoiled != self._spoiled:
+            self._spoiled = self._header.spoiled
+            ending = errors.ending(os.waitstatus_to_exitcode(self._header.spoiled_status))
+            advice = "its files may be incomplete. If it needs longer to write them, raise exit_timeout"
+            warnings.warn(f"a simulation {ending} after its episode, so {advice}", RuntimeWarning, stacklevel=2)
+
+    @property
     def pending(self) -> int:
         """How many results are still to be received."""
         lib, phases = self.lib, self.phases
         return np.count_nonzero((phases >= lib.FE_STARTING) & (phases <= lib.FE_ARRIVED) | (phases >= lib.FE_HELD))
 
-    def begin(self, lane: int, run: int, arguments: bytes) -> None:
+    def begin(self, lane: int, start: Start) -> None:
         grace = self._grace(lane)
         # Until the request is sent, an interrupt leaves a lane that asks for a reset, and not one that waits for ever.
         self.lib.fe_abandon(self.agent, lane, self.lib.FE_UNSTARTED)
         self._launcher.prepare()
         try:
-            self._request(lane, self.lib.fe_begin(self.agent, lane), grace, run, arguments)
+            self._request(lane, self.lib.fe_begin(self.agent, lane), grace, start)
         except BaseException:
             self.lib.fe_abandon(self.agent, lane, self.lib.FE_UNSTARTED)
             raise
@@ -132,6 +158,7 @@ class Bridge:
             self._launcher.close(self.options.exit_timeout)
         finally:
             os.close(self._file)
+        self.warn_of_spoiled_endings()
 
     def disown(self) -> None:
         if self.is_open:
@@ -147,8 +174,8 @@ class Bridge:
             "step_limit": options.max_episode_steps or 0,
             "timeout_ns": 0 if options.timeout is None else max(1, _nanoseconds(options.timeout)),
             "truncates_at_end": options.truncate_at_end,
-            "holds_endings": options.holds_endings,
-            "restarts_on_send": options.restarts_on_send,
+            "holds_endings": options.autoreset_mode is AutoresetMode.SAME_STEP,
+            "restarts_on_send": options.autoreset_mode is AutoresetMode.NEXT_STEP,
             "hands_over_streams": options.on_stream is not None,
             "courses": self._courses,
             "phases": pointer("uint8_t", self.phases),
@@ -177,14 +204,14 @@ class Bridge:
         busy = self.phases[lane] in (self.lib.FE_STARTING, self.lib.FE_RUNNING)
         return _BUSY_GRACE if busy else self.options.exit_timeout
 
-    def _request(self, lane: int, ticket: int, grace: float, run: int = 0, arguments: bytes = b"") -> None:
-        request = self.ffi.new("fe_request *", [lane, ticket, run, _nanoseconds(grace)])
-        self._launcher.request(self.ffi.buffer(request)[:] + arguments, self._file)
+    def _request(self, lane: int, ticket: int, grace: float, start: Start) -> None:
+        request = self.ffi.new("fe_request *", [lane, ticket, start.run, start.run_offset, _nanoseconds(grace)])
+        self._launcher.request(self.ffi.buffer(request)[:] + start.arguments, self._file)
 
     def _stop(self, lane: int, grace: float, phase: int) -> None:
         self.lib.fe_abandon(self.agent, lane, phase)
         if isinstance(self._launcher, launchers.Forks):
-            self._request(lane, 0, grace)
+            self._request(lane, 0, grace, Start())
 
     def _take_stream(self, lane: int) -> streams.Stream | None:
         """What the lane has streamed, unless the user's callback takes it."""

@@ -1,5 +1,6 @@
 """One simulation as a Gymnasium Env."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -10,7 +11,6 @@ from fastenv.ns3 import actions, fields
 from fastenv.ns3.bridge import Bridge
 from fastenv.ns3.building import Source
 from fastenv.ns3.episodes import Episodes, Keywords, checked_options
-from fastenv.ns3.errors import SimulationError
 
 _BOUND = ("_bridge", "_exchange", "_write", "_observe", "_reward", "_lock")
 
@@ -22,6 +22,8 @@ class Env(gymnasium.Env[Any, Any]):
     With `attach`, you start each episode's process yourself. docs/ns3.md lists the other keywords.
     """
 
+    _avoids_uint64 = False
+
     def __init__(
         self,
         program: Source | Sequence[Source] | None = None,
@@ -31,7 +33,8 @@ class Env(gymnasium.Env[Any, Any]):
         **keywords: Unpack[Keywords],
     ) -> None:
         settings, seed = keywords.pop("settings", None), keywords.pop("seed", None)
-        self._episodes = Episodes(checked_options(program, 1, attach, **keywords), settings, seed)  # type: ignore[misc]
+        options = checked_options(program, 1, attach, **keywords)  # type: ignore[misc]
+        self._episodes = Episodes(dataclasses.replace(options, avoids_uint64=self._avoids_uint64), settings, seed)
         self.observation_space, self.action_space = self._episodes.observation_space, self._episodes.action_space
         self.copy = copy
         self._unbind()
@@ -50,7 +53,7 @@ class Env(gymnasium.Env[Any, Any]):
     @property
     def run_number(self) -> int | None:
         """ns-3's run number in this episode."""
-        return self._episodes.run_numbers[0]
+        return self._episodes.bridge.run_numbers[0] if self._episodes.bridge else None
 
     @property
     def pid(self) -> int | None:
@@ -61,15 +64,11 @@ class Env(gymnasium.Env[Any, Any]):
         """`options` are settings, which hold from now on unless the scenario fails to start with them."""
         seed = None if seed is None else checks.seed_or_entropy(seed)
         with self._lock:
-            take_back = self._episodes.plan({0: seed}, options)
+            self._episodes.restart({0: seed}, options)
             super().reset(seed=seed)
-            try:
-                self._episodes.begin([0])
-                bridge = self._bind(self._episodes.connected())
-                self._finish(bridge, bridge.lib.fe_receive(bridge.agent, 1, 1))
-            except SimulationError:
-                take_back(0)
-                raise
+            bridge = self._bind(self._episodes.connected())
+            self._finish(bridge, bridge.lib.fe_receive(bridge.agent, 1, 1))
+            bridge.warn_of_spoiled_endings()
             return self._observe(), bridge.info(0)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -80,25 +79,22 @@ class Env(gymnasium.Env[Any, Any]):
             self._write(action)
             if status := self._exchange(bridge.agent):
                 self._finish(bridge, status)
-                return (
-                    self._observe(),
-                    self._reward[0],
-                    bridge.terminated.item(),
-                    bridge.truncated.item(),
-                    bridge.info(0),
-                )
+                return self._result(bridge)
             return self._observe(), self._reward[0], False, False, {"info": ""}
 
     def close(self) -> None:
-        """Returns once the simulation has stopped, and its files are whole."""
+        """Returns once the simulation has stopped, and has closed its files."""
         self._episodes.close()
         self._unbind()
+
+    def _result(self, bridge: Bridge) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        return self._observe(), self._reward[0], bridge.terminated.item(), bridge.truncated.item(), bridge.info(0)
 
     def _finish(self, bridge: Bridge, status: int) -> None:
         if status == bridge.lib.FE_REFUSED:
             raise self._episodes.refusal(0)
         while status < 0:
-            bridge.attend()
+            self._episodes.attend(bridge)
             status = bridge.lib.fe_receive(bridge.agent, 1, 1)
 
     def _bind(self, bridge: Bridge) -> Bridge:

@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -13,6 +13,8 @@ from fastenv import checks
 from fastenv.ns3 import building, fields, settings
 from fastenv.ns3.bridge import Bridge, Options
 from fastenv.ns3.building import Source
+from fastenv.ns3.errors import SimulationError
+from fastenv.ns3.settings import Start
 from fastenv.ns3.streams import Stream
 
 MOST_ENVS = 1000
@@ -35,9 +37,7 @@ class Keywords(TypedDict, total=False):
 def checked_options(
     program: Source | Sequence[Source] | None,
     count: int,
-    attach: str | bool = False,
-    holds_endings: bool = False,
-    restarts_on_send: bool = False,
+    attach: str | bool,
     /,
     *,
     max_episode_steps: int | None = None,
@@ -66,8 +66,6 @@ def checked_options(
         max_episode_steps=None if unlimited else checks.whole_number("max_episode_steps", max_episode_steps, 1),
         truncate_at_end=bool(truncate_at_end),
         on_stream=on_stream,
-        holds_endings=holds_endings,
-        restarts_on_send=restarts_on_send,
         program=None if program is None else building.program_of(program),
     )
 
@@ -78,11 +76,11 @@ class Episodes:
     def __init__(self, options: Options, chosen: Any, seed: int | None) -> None:
         self.options, self.closed = options, False
         self.settings = settings.for_each(chosen, options.count)
+        seeds = settings.take_seeds(self.settings)
+        if seed is not None:
+            seeds = [checks.seed_or_entropy(seed) + lane for lane in range(options.count)]
+        self._seeds, self._entropy, self._played = seeds, checks.seed_or_entropy(None), [0] * options.count
         self._arguments = [settings.arguments(each) for each in self.settings]
-        first = checks.seed_or_entropy(seed)
-        self._seeds = [first + lane for lane in range(options.count)]
-        self._played = [0] * options.count
-        self.run_numbers: list[int | None] = [None] * options.count
         self.__setstate__({})
         bridge = self.connected()
         self.observation_space = fields.space_of(bridge.observation_tree)
@@ -95,7 +93,8 @@ class Episodes:
         vars(self).update(state)
         self.bridge: Bridge | None = None
         self.lock = threading.Lock()
-        self._ahead: tuple[int, bytes] | None = None
+        self._ahead: Start | None = None
+        self._unproven: dict[int, tuple[dict[str, Any], bytes]] = {}  # what new settings have replaced
 
     def connected(self) -> Bridge:
         self.require_open()
@@ -104,7 +103,7 @@ class Episodes:
             self._finalizer = weakref.finalize(self, bridge.close)
             self._ahead = self._next(0)
             try:
-                bridge.connect(*self._ahead)
+                bridge.connect(self._ahead)
             except BaseException:
                 self._finalizer()
                 raise
@@ -119,34 +118,38 @@ class Episodes:
     def started(self) -> bool:
         return self.bridge is not None and self.bridge.is_open and self._ahead is None
 
-    def plan(self, seeds: Mapping[int, int | None], options: Mapping[str, Any] | None) -> Callable[[int], None]:
-        """Take a reset's seeds and settings for these lanes. Returns a function that takes one lane's settings back."""
+    def restart(self, seeds: Mapping[int, int | None], options: Mapping[str, Any] | None) -> None:
+        """Start an episode in each of these lanes, with a reset's seeds and options."""
+        self.require_open()
         changes = settings.changes(options, self.options.count)
+        runs = settings.take_seeds(changes)
         changed = {lane: self.settings[lane] | changes[lane] for lane in seeds}
         arguments = {lane: settings.arguments(each) for lane, each in changed.items()}
-        before = self.settings.copy(), self._arguments.copy()
+        self.connected()
+        self._forget_proven()
         for lane, seed in seeds.items():
+            self._unproven.setdefault(lane, (self.settings[lane], self._arguments[lane]))
             self.settings[lane], self._arguments[lane] = changed[lane], arguments[lane]
-            if seed is not None:
+            if (seed := runs[lane] if seed is None else seed) is not None:
                 self._seeds[lane], self._played[lane] = seed, 0
+            self._begin(lane, keep_outcome=False)
 
-        def take_back(lane: int) -> None:
-            self.settings[lane], self._arguments[lane] = before[0][lane], before[1][lane]
+    def autoreset(self, lane: int, keep_outcome: bool) -> None:
+        self._unproven.pop(lane, None)
+        self._begin(lane, keep_outcome)
+        self.connected().warn_of_spoiled_endings()
 
-        return take_back
-
-    def begin(self, lanes: Iterable[int], keep_outcome: bool = False) -> None:
-        bridge = self.connected()
-        for lane in lanes:
-            run, arguments = self._next(lane)
-            # The episode that told the spaces need not start again.
-            if lane or (run, arguments) != self._ahead:
-                bridge.begin(lane, run, arguments)
-            self._ahead = None
-            self.run_numbers[lane] = run
-            self._played[lane] += 1
-            if not keep_outcome:
-                bridge.rewards[lane] = bridge.terminated[lane] = bridge.truncated[lane] = 0
+    def attend(self, bridge: Bridge) -> list[int]:
+        """As the bridge does. If a scenario fails to start, new settings that none started with are taken back."""
+        try:
+            return bridge.attend()
+        except SimulationError as error:
+            self._forget_proven()
+            if error.env_id in self._unproven:
+                refused = self.settings[error.env_id]
+                for lane in [lane for lane in self._unproven if self.settings[lane] == refused]:
+                    self.settings[lane], self._arguments[lane] = self._unproven.pop(lane)
+            raise
 
     def refusal(self, lane: int) -> Exception:
         """Why this lane takes no action now."""
@@ -171,5 +174,23 @@ class Episodes:
             self._finalizer()
             self.bridge = None
 
-    def _next(self, lane: int) -> tuple[int, bytes]:
-        return settings.run_number(self._seeds[lane], self._played[lane]), self._arguments[lane]
+    def _begin(self, lane: int, keep_outcome: bool) -> None:
+        bridge, start = self.connected(), self._next(lane)
+        # The episode that told the spaces need not start again.
+        if lane or start != self._ahead:
+            bridge.begin(lane, start)
+        self._ahead = None
+        self._played[lane] += 1
+        if not keep_outcome:
+            bridge.rewards[lane] = bridge.terminated[lane] = bridge.truncated[lane] = 0
+
+    def _next(self, lane: int) -> Start:
+        seed, episode, arguments = self._seeds[lane], self._played[lane], self._arguments[lane]
+        if seed is not None:
+            return Start(settings.run_number(seed, episode), -1, arguments)
+        # With no seed from Python, one that the scenario sets repeats the whole sequence of episodes.
+        return Start(settings.run_number(self._entropy + lane, episode), settings.run_number(lane, episode), arguments)
+
+    def _forget_proven(self) -> None:
+        bridge = self.bridge
+        self._unproven = {lane: old for lane, old in self._unproven.items() if bridge and not bridge.has_observed(lane)}

@@ -79,7 +79,7 @@ def _tree(node: dict[str, Any]) -> Any:
     if items is not None:
         return tuple(map(_tree, items))
     if "n" in node:
-        return Leaf(spaces.Discrete(node["n"]), node["offset"])
+        return Leaf(spaces.Discrete(node["n"], dtype=np.dtype(node["dtype"]).type), node["offset"])
     dtype, shape = np.dtype(node["dtype"]), tuple(node["shape"])
     low, high = (_bounds(node[name], dtype, shape) for name in ("low", "high"))
     return Leaf(spaces.Box(low, high, shape, dtype.type), node["offset"])

@@ -18,10 +18,13 @@ _FROM_LAYOUT = """
     #define FE_MOST_REQUEST ...
     static char *const FE_GREETING;
     typedef struct {
+        uint32_t lanes, roomy, avoids_uint64, spoiled;
+        int32_t spoiled_status;
+        int64_t exit_timeout_ns;
         uint64_t json_offset, json_size, batch_offset, observation_size, action_size; ...;
     } fe_header;
-    typedef struct { int32_t pid, wait_status; uint64_t tail_size; char tail[...]; ...; } fe_lane;
-    typedef struct { uint64_t lane, ticket, run; int64_t grace_ns; } fe_request;
+    typedef struct { int32_t pid, wait_status; uint64_t run, tail_size; char tail[...]; ...; } fe_lane;
+    typedef struct { uint64_t lane, ticket, run; int64_t run_offset, grace_ns; } fe_request;
     uint64_t fe_control_size(uint64_t lanes);
     fe_lane *fe_lane_at(fe_header *header, uint64_t lane);
 """

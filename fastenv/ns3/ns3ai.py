@@ -20,6 +20,9 @@ _CHOICE = "FASTENV_NS3_SCENARIO"
 class Ns3Env(Env):
     """`shmSize` is ignored, since the memory is sized from the spaces."""
 
+    # ns3-ai's TCP agents subtract one field of a uint64 Box from another, and it hands them signed integers.
+    _avoids_uint64 = True
+
     def __init__(
         self,
         targetName: Source | None = None,
@@ -33,6 +36,28 @@ class Ns3Env(Env):
     def get_random_action(self) -> Any:
         return self.action_space.sample()
 
+    def get_state(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """The latest result."""
+        if (bridge := self._bridge) is None:
+            raise self._episodes.refusal(0)
+        return self._result(bridge)
+
+    def get_obs(self) -> Any:
+        return self.get_state()[0]
+
+    def get_reward(self) -> float:
+        return self.get_state()[1]
+
+    def is_game_over(self) -> bool:
+        return self.get_state()[2]
+
+    def get_extra_info(self) -> str:
+        return self.get_state()[4]["info"]
+
+
+class Ns3VectorEnv(VectorEnv):
+    _avoids_uint64 = Ns3Env._avoids_uint64
+
 
 def make_vector(
     num_envs: int,
@@ -42,7 +67,7 @@ def make_vector(
     shmSize: int = 4096,
     **keywords: Any,
 ) -> VectorEnv:
-    return VectorEnv(num_envs=num_envs, **_translated(targetName, ns3Path, ns3Settings, keywords))
+    return Ns3VectorEnv(num_envs=num_envs, **_translated(targetName, ns3Path, ns3Settings, keywords))
 
 
 def run_agent(program: Path, settings: Settings, agent: Path, arguments: Sequence[str]) -> NoReturn:

@@ -4,13 +4,23 @@ import hashlib
 import numbers
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from fastenv import checks
 
 Settings = Mapping[str, Any]
 RUNS = 2**51  # the substreams of one stream of ns-3's generator
 MOST_BYTES = 2**16
+
+
+class Start(NamedTuple):
+    """`run_offset` is added to a run number that the scenario sets itself. If it is −1, `run` stands."""
+
+    run: int = 0
+    run_offset: int = -1
+    arguments: bytes = b""
 
 
 def run_number(seed: int, episode: int) -> int:
@@ -34,6 +44,14 @@ def changes(options: Mapping[str, Any] | None, count: int) -> list[dict[str, Any
     direct = {key: value for key, value in (options or {}).items() if key != "reset_mask"}
     nested = direct.pop("settings", None) or direct.pop("ns3Settings", None)
     return [one | direct for one in for_each(nested, count)]
+
+
+def take_seeds(each: list[dict[str, Any]]) -> list[int | None]:
+    """Remove the setting RngRun, which would make every episode alike, and return it as each lane's seed."""
+    runs = [one.pop("RngRun", None) for one in each]
+    step = len(set(runs)) == 1
+    given = (int(run) if isinstance(run, str) and run.isdecimal() else run for run in runs)
+    return [None if run is None else checks.whole_number("RngRun", run) + step * lane for lane, run in enumerate(given)]
 
 
 def arguments(settings: Settings) -> bytes:

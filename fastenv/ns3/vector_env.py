@@ -1,7 +1,8 @@
 """Many simulations as a Gymnasium VectorEnv, in lockstep or as each is ready."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import gymnasium
 import numpy as np
@@ -16,7 +17,6 @@ from fastenv.ns3 import fields
 from fastenv.ns3.bridge import Bridge
 from fastenv.ns3.building import Source
 from fastenv.ns3.episodes import Episodes, Keywords, checked_options
-from fastenv.ns3.errors import SimulationError
 
 Seed = int | Sequence[int | None] | None
 Results = tuple[Any, NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]
@@ -28,6 +28,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     With `copy=False`, `reset` and `step` return the shared batch itself, which the simulations overwrite.
     `batch_size` is how many results `recv` returns; by default, all that are ready. docs/ns3.md lists the rest.
     """
+
+    _avoids_uint64 = False
 
     def __init__(
         self,
@@ -42,8 +44,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self.autoreset_mode = mode = conventions.autoreset_mode(autoreset_mode)
         self.metadata, self.copy = {"autoreset_mode": mode}, copy
         settings, seed = keywords.pop("settings", None), keywords.pop("seed", None)
-        resets = mode is AutoresetMode.SAME_STEP, mode is AutoresetMode.NEXT_STEP
-        options = checked_options(program, num_envs, False, *resets, **keywords)  # type: ignore[misc]
+        options = checked_options(program, num_envs, False, **keywords)  # type: ignore[misc]
+        options = dataclasses.replace(options, autoreset_mode=mode, avoids_uint64=self._avoids_uint64)
         self.num_envs, self.max_episode_steps = options.count, options.max_episode_steps
         self.batch_size = (
             None if batch_size is None else checks.whole_number("batch_size", batch_size, 1, self.num_envs)
@@ -57,6 +59,12 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._no_texts, self._everyone = np.full(self.num_envs, "", object), np.ones(self.num_envs, np.bool_)
         self._finals: dict[int, tuple[Any, dict[str, Any]]] = {}
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     @property
     def settings(self) -> list[dict[str, Any]]:
         return [dict(each) for each in self._episodes.settings]
@@ -64,7 +72,13 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     @property
     def run_numbers(self) -> list[int | None]:
         """ns-3's run number in each simulation's episode."""
-        return self._episodes.run_numbers.copy()
+        return self._episodes.bridge.run_numbers if self._episodes.bridge else [None] * self.num_envs
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        """Which simulations have raised an error, and need a reset."""
+        bridge = self._episodes.bridge
+        return bridge.phases == bridge.lib.FE_FAILED if bridge else ~self._everyone
 
     @property
     def pids(self) -> list[int | None]:
@@ -83,15 +97,17 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         "reward", "terminated" and "truncated".
         """
         with self._episodes.lock:
-            chosen, take_back = self._begin(seed, options)
+            chosen = conventions.chosen(options, self.num_envs)
+            if (left_out := self.failed & ~chosen).any():
+                raise ResetNeeded(f"simulation {left_out.argmax()} has failed too: add `envs.failed` to the reset_mask")
+            self._begin(seed, options)
             bridge = self._started()
-            try:
-                count = self._receive(bridge, bridge.pending, self.num_envs)
-            except SimulationError as error:
-                take_back(error.env_id)
-                raise
+            received = bridge.ids[: self._receive(bridge, bridge.pending, self.num_envs)].tolist()
+            bridge.warn_of_spoiled_endings()
+            finished = np.isin(
+                self._all, [lane for lane in received if bridge.has_stepped(lane) or lane in self._finals]
+            )
             info = self._info(bridge, self._all)
-            finished = np.isin(self._all, bridge.ids[:count]) & ~chosen
             if finished.any():
                 outcomes = {"reward": bridge.rewards, "terminated": bridge.terminated, "truncated": bridge.truncated}
                 for name, values in outcomes.items():
@@ -141,20 +157,18 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             raise self._episodes.refusal(0)
         return self._episodes.bridge  # type: ignore[return-value]
 
-    def _begin(self, seed: Seed, options: dict[str, Any] | None) -> Any:
+    def _begin(self, seed: Seed, options: dict[str, Any] | None) -> None:
         seeded, seeds = conventions.seeds(seed, self.num_envs)
         chosen = conventions.chosen(options or {}, self.num_envs)
         self._episodes.require_open()
         if not self._episodes.started and not chosen.all():
             raise ResetNeeded("the first reset must reset every environment")
         lanes = np.flatnonzero(chosen).tolist()
-        take_back = self._episodes.plan({lane: int(seeds[lane]) if seeded[lane] else None for lane in lanes}, options)
+        self._episodes.restart({lane: int(seeds[lane]) if seeded[lane] else None for lane in lanes}, options)
         if seeded[0] and chosen[0]:
             super().reset(seed=int(seeds[0]))
         for lane in lanes:
             self._finals.pop(lane, None)
-        self._episodes.begin(lanes)
-        return chosen, take_back
 
     def _send(self, actions: Any, ids: NDArray[Any]) -> Bridge:
         bridge, count = self._started(), len(ids)
@@ -170,17 +184,18 @@ class VectorEnv(gymnasium.vector.VectorEnv):
                         f"env_ids holds {lane}, but each must be from 0 to {self.num_envs - 1}, and differ"
                     )
                 raise self._episodes.refusal(lane)
-            self._episodes.begin(ids[bridge.phases[ids] == bridge.lib.FE_ENDED].tolist())
+            for lane in ids[bridge.phases[ids] == bridge.lib.FE_ENDED].tolist():
+                self._episodes.autoreset(lane, keep_outcome=False)
         return bridge
 
     def _receive(self, bridge: Bridge, least: int, most: int) -> int:
         while (count := bridge.lib.fe_receive(bridge.agent, least, most)) < 0:
-            for lane in bridge.attend():
+            for lane in self._episodes.attend(bridge):
                 self._finals[lane] = (
                     fields.reader(bridge.observation_tree, bridge.observations, lane, True)(),
                     bridge.info(lane),
                 )
-                self._episodes.begin([lane], keep_outcome=True)
+                self._episodes.autoreset(lane, keep_outcome=True)
             if bridge.pending < least:
                 raise ResetNeeded(
                     f"recv() waits for {least} results, but {bridge.pending} are due: send() or async_reset() first"

@@ -75,8 +75,22 @@ def test_the_seed_is_the_run_number_and_each_episode_has_a_new_one(make):
     for field in (RUN, DRAW, RAND):
         assert len(set(np.concatenate(runs[:3])[:, field])) == 9
     assert env.run_number == runs[3][2, RUN]
-    assert make().reset()[0][RUN] != make().reset()[0][RUN]
-    assert make(RngRun=5).reset(seed=1)[0][RUN] == 5
+
+
+def test_without_a_seed_the_scenarios_own_run_number_starts_the_sequence(make):
+    first, second = ([env.reset()[0][RUN] for _ in range(3)] for env in (make(), make()))
+    assert first == second and first[0] == 12345 and len(set(first)) == 3
+    assert make(2).reset()[0][:, RUN].tolist() == [12345, 12346]
+    with fastenv.ns3.VectorEnv("a-plus-b", 2) as envs, fastenv.ns3.Env("a-plus-b") as env:
+        envs.reset(), env.reset()
+        assert len({*envs.run_numbers, env.run_number}) == 3
+
+
+def test_the_setting_rngrun_is_a_seed(make):
+    env = make(RngRun=5)
+    assert [env.reset()[0][RUN] == 5 for _ in range(2)] == [True, False]
+    assert (env.reset(options={"RngRun": "6"})[0][RUN], env.reset(seed=1)[0][RUN]) == (6, 1)
+    assert make(2, RngRun=5).reset()[0][:, RUN].tolist() == [5, 6]
 
 
 def test_settings_survive_a_reset_and_options_change_them(make):

@@ -71,12 +71,43 @@ def test_a_stuck_simulation_times_out_while_others_run(make):
 
 def test_a_program_that_lingers_after_its_end_is_killed(make):
     env = make(fault="linger", steps=1, exit_timeout=0.1)
-    for _ in range(2):
-        env.reset()
+    env.reset()
+    for leave in (env.reset, env.close):
         pid = env.pid
         assert env.step(0)[2]
-    env.close()
-    eventually(lambda: is_gone(pid))
+        with pytest.warns(RuntimeWarning, match="SIGKILL.*after its episode, so its files may be incomplete"):
+            leave()
+        assert is_gone(pid)
+
+
+def test_writing_results_does_not_count_against_the_timeout(make):
+    env = make(fault="linger", steps=1, exit_timeout=3, timeout=2)
+    env.reset()
+    env.step(0)
+    with pytest.warns(RuntimeWarning):
+        assert env.reset()[0][STEP] == 0
+
+
+def test_two_failures_in_one_step(make):
+    envs = make(3, settings=[{}, {"fault": "exit3"}, {"fault": "exit3"}])
+    envs.reset()
+    with pytest.raises(SimulationError):
+        envs.step([0, 0, 0])
+    with pytest.raises(ResetNeeded, match="has failed too"):
+        envs.reset(options={"reset_mask": [True, False, False]})
+    with pytest.raises(SimulationError):
+        envs.reset(options={"reset_mask": envs.failed})
+    assert envs.reset(options={"reset_mask": envs.failed})[1]["_reward"].tolist() == [True, False, False]
+
+
+def test_settings_that_do_not_start_are_taken_back_from_every_simulation(make):
+    envs = make(3, text="kept", output=False)
+    envs.reset(options={"steps": 5})
+    for start in (envs.reset, lambda options: envs.async_reset(options=options) or envs.recv()):
+        with pytest.raises(SimulationError):
+            start(options={"nothing": 1})
+        assert envs.settings == [{"text": "kept", "steps": 5}] * 3
+        envs.reset()
 
 
 def test_ctrl_c_reaches_python_alone_and_a_reset_recovers(probe):
@@ -154,6 +185,7 @@ def test_nothing_is_left(probe, ending):
     assert holdings() == before
 
 
+@pytest.mark.filterwarnings("ignore:.*after its episode")
 @pytest.mark.parametrize("kills", KILLS)
 def test_simulations_killed_at_random_moments(make, kills):
     luck, envs = random.Random(0), make(3, steps=50, autoreset_mode="same_step")

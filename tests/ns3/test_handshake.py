@@ -74,7 +74,7 @@ def trained():
 def test_the_spaces_are_those_of_the_machine():
     with make() as env, gym.make("fastenv/Tcp-v0") as machine:
         assert env.action_space == machine.action_space
-        assert (env.observation_space.start, env.observation_space.n) == (0, machine.observation_space.n)
+        assert env.observation_space == machine.observation_space
 
 
 def test_a_policy_from_the_machine_opens_and_closes_a_real_connection(trained, tmp_path):

@@ -67,6 +67,15 @@ def test_make_and_make_vec_take_ns3_ais_arguments(probe):
         gym.make(ID)
 
 
+def test_ns3_ais_agents_can_subtract_and_ask_again(probe):
+    with gym.make(ID, targetName=probe, ns3Settings={"mode": "echo", "space": "B,uint64_t,1,2", "text": "hi"}) as env:
+        env.reset()
+        seen = env.step([1, 3])[0]
+        assert seen[0] - seen[1] == -2 and seen in env.observation_space
+        assert env.get_obs().tolist() == [1, 3]
+        assert (env.get_reward(), env.is_game_over(), env.get_extra_info()) == (1, False, "hi")
+
+
 @pytest.fixture
 def by_hand(probe):
     """A name to attach as, and a function that starts the probe once Python waits under that name."""

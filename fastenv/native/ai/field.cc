@@ -46,7 +46,7 @@ QuotedNumbers(const std::vector<double>& numbers)
 
 } // namespace
 
-Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, int depth)
+Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, bool avoidsUint64, int depth)
     : m_space(space),
       m_name(name)
 {
@@ -59,7 +59,7 @@ Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, i
         m_kind = TUPLE;
         for (const auto& item : tuple->GetItems())
         {
-            m_items.emplace_back(item, name + '[' + std::to_string(m_items.size()) + ']', size, depth + 1);
+            m_items.emplace_back(item, name + '[' + std::to_string(m_items.size()) + ']', size, avoidsUint64, depth + 1);
         }
         return;
     }
@@ -69,22 +69,27 @@ Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, i
         for (const auto& [key, item] : dict->GetItems())
         {
             m_keys.push_back(key);
-            m_items.emplace_back(item, name + '[' + Quoted(key) + ']', size, depth + 1);
+            m_items.emplace_back(item, name + '[' + Quoted(key) + ']', size, avoidsUint64, depth + 1);
         }
         return;
     }
     if (auto discrete = DynamicCast<OpenGymDiscreteSpace>(space))
     {
         m_kind = DISCRETE;
-        if (discrete->GetN() < 1)
+        ChooseDtype(discrete->GetDtype());
+        if (discrete->GetN() < 1 || m_dtype.kind != 'i' || m_dtype.size < 4)
         {
-            Fail("the space of ", name, " is ", space, ": give it at least one value");
+            Fail("the space of ", name, " is ", space, ": give it at least one value, as int32_t or int64_t");
         }
     }
     else if (DynamicCast<OpenGymBoxSpace>(space))
     {
         m_kind = BOX;
         MeasureBox();
+        if (avoidsUint64 && m_dtype == Dtype::Of<uint64_t>())
+        {
+            m_dtype = Dtype::Of<int64_t>();
+        }
     }
     else
     {
@@ -99,17 +104,23 @@ Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, i
 }
 
 void
-Field::MeasureBox()
+Field::ChooseDtype(const std::string& name)
 {
-    auto box = StaticCast<OpenGymBoxSpace>(m_space);
     bool known = AnyType([&](auto zero) {
         m_dtype = Dtype::Of<decltype(zero)>();
-        return box->GetDtype() == TypeNameGet<decltype(zero)>();
+        return name == TypeNameGet<decltype(zero)>();
     });
     if (!known)
     {
-        Fail("the space of ", m_name, " has the dtype \"", box->GetDtype(), "\": pass TypeNameGet<T>() of a number type");
+        Fail("the space of ", m_name, " has the dtype \"", name, "\": pass TypeNameGet<T>() of a number type");
     }
+}
+
+void
+Field::MeasureBox()
+{
+    auto box = StaticCast<OpenGymBoxSpace>(m_space);
+    ChooseDtype(box->GetDtype());
     for (uint32_t length : box->GetShape())
     {
         m_count = std::min(m_count * length, MOST_BYTES + 1);

@@ -16,7 +16,7 @@ class Field
 {
   public:
     /// Takes its room from `size`, the record's so far. `name` is for messages.
-    Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, int depth = 0);
+    Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, bool avoidsUint64, int depth = 0);
 
     std::string Json(bool withBounds) const;
     void Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows, uint64_t row) const;
@@ -31,6 +31,7 @@ class Field
         DICT
     };
 
+    void ChooseDtype(const std::string& name);
     void MeasureBox();
     Ptr<OpenGymLeafContainer> NewLeaf() const;
 

@@ -3,6 +3,7 @@
 #include "failure.h"
 
 #include <ns3/hash.h>
+#include <ns3/rng-seed-manager.h>
 #include <ns3/simulator.h>
 
 #include <cstdlib>
@@ -35,12 +36,16 @@ HasClosed(int socket)
 
 Link::Link(Ptr<OpenGymSpace> observations, Ptr<OpenGymSpace> actions)
     : m_episode(RequireEpisode()),
-      m_observation(observations, "the observation", m_observationSize),
-      m_action(actions ? actions : Ptr<OpenGymSpace>(CreateObject<OpenGymDiscreteSpace>(1)), "the action", m_actionSize)
+      m_header(Map(m_episode.file, sizeof(fe_header))),
+      m_observation(observations, "the observation", m_observationSize, m_header->avoids_uint64),
+      m_action(actions ? actions : Ptr<OpenGymSpace>(CreateObject<OpenGymDiscreteSpace>(1)),
+               "the action",
+               m_actionSize,
+               false)
 {
     const fe_request& request = m_episode.request;
     uint64_t form = Hash64(m_observation.Json(false) + m_action.Json(false));
-    fe_header& header = *Map(m_episode.file, sizeof(fe_header));
+    fe_header& header = *m_header;
     if (!FE_LOAD(&header.size))
     {
         LayOut(header, form);
@@ -52,6 +57,7 @@ Link::Link(Ptr<OpenGymSpace> observations, Ptr<OpenGymSpace> actions)
     }
     m_header = Map(m_episode.file, header.size);
     m_lane = fe_lane_at(m_header, request.lane);
+    m_lane->run = RngSeedManager::GetRun();
     fe_open_rings(reinterpret_cast<char*>(m_header), request.lane, request.ticket, &m_header->agent, &m_reports, &m_answers);
 }
 
@@ -129,6 +135,10 @@ Link::Send(uint32_t kind, const Ptr<OpenGymDataContainer>& observation, float re
         m_observation.Write(observation, batch, m_header->lanes, m_episode.request.lane);
         m_observed = true;
     }
+    if (m_ended)
+    {
+        FE_STORE(&m_lane->finishing, m_episode.request.ticket);
+    }
     report->kind = kind;
     report->reward = reward;
     report->text_size = text.copy(report->text, FE_TEXT, sent);
@@ -149,6 +159,7 @@ void
 Link::Stop()
 {
     m_stopping = true;
+    FE_STORE(&m_lane->finishing, m_episode.request.ticket);
     Simulator::Stop();
     Simulator::Destroy();
     // The variables of `main` still hold the trace files, so nothing else would flush them.

@@ -37,11 +37,11 @@ class Link
     void Await(Ready ready);
 
     const Episode& m_episode;
+    fe_header* m_header;
     uint64_t m_observationSize{0};
     uint64_t m_actionSize{0};
     Field m_observation;
     Field m_action;
-    fe_header* m_header;
     fe_lane* m_lane;
     fe_ring m_reports;
     fe_ring m_answers;

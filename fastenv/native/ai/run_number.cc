@@ -12,4 +12,8 @@ ns3::RngSeedManager::SetRun(uint64_t run)
     {
         GlobalValue::Bind("RngRun", UintegerValue(run));
     }
+    else if (int64_t offset = fastenv::g_episode->request.run_offset; offset >= 0)
+    {
+        GlobalValue::Bind("RngRun", UintegerValue(run + offset));
+    }
 }

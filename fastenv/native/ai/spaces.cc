@@ -13,8 +13,9 @@ FASTENV_CONCRETE_TYPE(OpenGymBoxSpace, OpenGymSpace)
 FASTENV_CONCRETE_TYPE(OpenGymTupleSpace, OpenGymSpace)
 FASTENV_CONCRETE_TYPE(OpenGymDictSpace, OpenGymSpace)
 
-OpenGymDiscreteSpace::OpenGymDiscreteSpace(int n)
-    : m_n(n)
+OpenGymDiscreteSpace::OpenGymDiscreteSpace(int n, std::string dtype)
+    : m_n(n),
+      m_dtype(std::move(dtype))
 {
 }
 
@@ -22,6 +23,12 @@ int
 OpenGymDiscreteSpace::GetN() const
 {
     return m_n;
+}
+
+const std::string&
+OpenGymDiscreteSpace::GetDtype() const
+{
+    return m_dtype;
 }
 
 void

@@ -43,7 +43,8 @@ struct Child
     pid_t pid{0};
     uint64_t ticket{0};
     int errors{-1};
-    int64_t deadline{NEVER};
+    int64_t askedToStop{NEVER};
+    int64_t grace{0};
     std::string tail;
     std::optional<Episode> next; ///< starts once this one has gone, so that the two never share a lane or a file
 };
@@ -88,6 +89,16 @@ class Supervisor
     }
 
   private:
+    fe_lane& LaneOf(const Child& child) const
+    {
+        return *fe_lane_at(m_header, &child - m_children.data());
+    }
+
+    bool IsFinishing(const Child& child) const
+    {
+        return FE_LOAD(&LaneOf(child).finishing) == child.ticket;
+    }
+
     void Attend()
     {
         std::vector<pollfd> watched{{m_listening ? m_socket : -1, POLLIN, 0}, {m_endings, POLLIN, 0}};
@@ -95,12 +106,15 @@ class Supervisor
         int64_t patience = FE_SLEEP_NS * 10;
         for (Child& child : m_children)
         {
-            if (child.pid && child.deadline <= now)
+            if (child.pid && child.askedToStop != NEVER)
             {
-                kill(child.pid, SIGKILL);
-                child.deadline = NEVER;
+                int64_t left = child.askedToStop + (IsFinishing(child) ? m_header->exit_timeout_ns : child.grace) - now;
+                if (left <= 0)
+                {
+                    kill(child.pid, SIGKILL);
+                }
+                patience = std::min(patience, left <= 0 ? patience : left);
             }
-            patience = std::min(patience, child.deadline - now);
             watched.push_back({child.errors, POLLIN, 0});
         }
         if (poll(watched.data(), watched.size(), patience / 1000000 + 1) <= 0)
@@ -144,9 +158,10 @@ class Supervisor
         }
         episode->file = m_file;
         Child& child = m_children.at(episode->request.lane);
-        if (child.pid && (child.deadline == NEVER || !episode->request.grace_ns))
+        if (child.pid && child.askedToStop == NEVER)
         {
-            child.deadline = fe_now() + episode->request.grace_ns;
+            child.askedToStop = fe_now();
+            child.grace = episode->request.grace_ns;
         }
         child.next = episode->request.ticket ? episode : std::nullopt;
     }
@@ -178,12 +193,13 @@ class Supervisor
             sigemptyset(&none);
             signal(SIGALRM, SIG_DFL);
             sigprocmask(SIG_SETMASK, &none, nullptr);
-            FE_STORE(&fe_lane_at(m_header, child.next->request.lane)->pid, getpid());
+            FE_STORE(&LaneOf(child).pid, getpid());
+            FE_STORE(&LaneOf(child).started_at, fe_now());
             return true;
         }
         close(errors[1]);
         fcntl(errors[0], F_SETFL, O_NONBLOCK);
-        child = {pid, child.next->request.ticket, errors[0], NEVER, "", std::nullopt};
+        child = {pid, child.next->request.ticket, errors[0], NEVER, 0, "", std::nullopt};
         return false;
     }
 
@@ -220,13 +236,18 @@ class Supervisor
             }
             PassOnErrors(*child);
             close(child->errors);
-            fe_lane* lane = fe_lane_at(m_header, child - m_children.begin());
+            if (status && IsFinishing(*child))
+            {
+                m_header->spoiled_status = status;
+                FE_STORE(&m_header->spoiled, m_header->spoiled + 1);
+            }
+            fe_lane* lane = &LaneOf(*child);
             lane->wait_status = status;
             lane->tail_size = child->tail.copy(lane->tail, FE_TAIL);
             FE_STORE(&lane->pid, 0);
             FE_STORE(&lane->exited, child->ticket);
             fe_bell_ring(&m_header->agent);
-            *child = {0, 0, -1, NEVER, "", std::move(child->next)};
+            *child = {0, 0, -1, NEVER, 0, "", std::move(child->next)};
         }
     }
 

@@ -37,14 +37,17 @@ class OpenGymSpace : public Object
 class OpenGymDiscreteSpace : public OpenGymSpace
 {
   public:
-    OpenGymDiscreteSpace(int n = 0);
+    /// `dtype` is the type of the values in Python.
+    OpenGymDiscreteSpace(int n = 0, std::string dtype = "int64_t");
     static TypeId GetTypeId();
     FASTENV_PRINTABLE(OpenGymDiscreteSpace)
 
     int GetN() const;
+    const std::string& GetDtype() const;
 
   private:
     int m_n;
+    std::string m_dtype;
 };
 
 class OpenGymBoxSpace : public OpenGymSpace

@@ -63,7 +63,7 @@ class HandshakeEnv : public OpenGymEnv
 
     Ptr<OpenGymSpace> GetObservationSpace() override
     {
-        return CreateObject<OpenGymDiscreteSpace>(Client::STATES);
+        return CreateObject<OpenGymDiscreteSpace>(Client::STATES, TypeNameGet<int32_t>());
     }
 
     Ptr<OpenGymDataContainer> GetObservation() override
