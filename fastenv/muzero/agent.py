@@ -35,8 +35,7 @@ class Agent:
             raise TypeError(f"network must be a function from Sizes to Networks, not {type(network).__name__}")
         self.record, self.task, self.settings, self.model = record, record.task, record.settings, model
         self.frames = Frames(self.task, self.settings)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(record.seed)
+        with seeded(record.seed):
             self.predictor = Predictor(self.task, self.settings, self.frames, network)
         self.predictor.to(_device(device))
         size = sum(parameter.numel() for parameter in self.predictor.parameters())
@@ -80,6 +79,7 @@ class Agent:
         settings, predictor = self.settings, self.predictor
         options: dict[str, Any] = {"seed": seed, "threads": 1, "progress": False if noisy else None}
         options["simulations"] = settings.simulations if simulations is None else simulations
+        options["max_depth"] = settings.max_depth
         if settings.rule == "gumbel":
             options["gumbel_scale"] = float(noisy)
         else:
@@ -167,6 +167,14 @@ class Agent:
         shape = count, self.task.num_actions
         mask = np.ones(shape, np.bool_) if masks is None else as_mask("masks", masks, shape).view(np.bool_)
         return Positions(frames, mask, np.zeros((count, 0)))
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For first weights and dropout. The caller's own random numbers go on afterwards as they would have."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def _device(device: Any) -> torch.device:

@@ -25,7 +25,7 @@ from fastenv.muzero.task import Task
 from fastenv.runs.writing import replacing, require_writable
 
 FILE, FORMAT, VERSION = "checkpoint.json", "fastenv-muzero", 1
-_PART = re.compile(r"(network|training)-[0-9a-f]{16}\.safetensors")
+_PART = re.compile(r"(network|training)-[0-9a-f]{16}\.safetensors|\.draft_[0-9a-f]{16}")  # a kill leaves a draft
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -99,12 +99,13 @@ def read(folder: str | Path) -> Checkpoint:
             raise CheckpointError(
                 f"{path} has format version {version!r}, and this fastenv reads {VERSION}: upgrade fastenv"
             )
-        task = {name: tuple(value) if isinstance(value, list) else value for name, value in fields["task"].items()}
         counts = {name: checks.real_number(name, value, 0) and value for name, value in fields["counts"].items()}
+        if not isinstance(fields["custom_network"], bool):
+            raise TypeError("custom_network must be true or false")
         return Checkpoint(
-            Task(**task),
+            Task(**fields["task"]),
             Settings(**fields["settings"]),
-            bool(fields["custom_network"]),
+            fields["custom_network"],
             checks.whole_number("seed", fields["seed"], 0, checks.SEEDS - 1),
             Budget(**fields["budget"]),
             Counts(**counts),

@@ -32,6 +32,8 @@ class Frames:
         task, array = self._task, np.asarray(observations)
         array = checks.numbers(name, array.view(np.uint8) if array.dtype == np.bool_ else array)
         axes = batch_axes.split()
+        if task.shape == (1,) and array.ndim == len(axes):  # a game's one number
+            array = array[..., None]
         if array.ndim < len(axes) or array.shape[len(axes) :] != task.shape:
             wanted = ", ".join(map(str, (*axes, *task.shape)))
             raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}")

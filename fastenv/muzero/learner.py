@@ -1,7 +1,6 @@
 """The loss of a batch, and a step of the optimiser."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from fastenv.muzero.optimiser import Optimiser
 from fastenv.muzero.predictor import Predictor
 from fastenv.muzero.replay import Batch
 from fastenv.muzero.settings import Settings
-from fastenv.muzero.support import squash
 from fastenv.muzero.targets import NOT_LEARNED, Targets
 
 _WARM_UP_UPDATES = 50
@@ -25,13 +24,12 @@ class Losses(NamedTuple):
     policy: Tensor
     value: Tensor
     reward: Tensor  # with that of the sequel
-    errors: Tensor  # (n,) of the squashed values at the sampled positions
+    errors: Tensor  # (n,) of the values at the sampled positions
 
 
 def losses(predictor: Predictor, batch: Batch) -> Losses:
     """Cross-entropies, where each of the K unrolled steps counts 1/K as much as the sampled position."""
-    targets, support = Targets._make(map(predictor.tensor, batch.targets)), predictor.support
-    target: Any = targets
+    target: Any = Targets._make(map(predictor.tensor, batch.targets))
     unroll = len(target.value) - 1
     latents = [predictor.represent(batch.frames)]
     for action in predictor.one_hot(target.action[1:]):
@@ -41,32 +39,30 @@ def losses(predictor: Predictor, batch: Batch) -> Losses:
 
     shares = np.array([1, *[1 / max(unroll, 1)] * unroll], np.float32)
     weights = predictor.tensor(shares[:, None] * batch.weights / len(batch.weights))
-    squashed = squash(target.value)
     policy = -((logits.policy.log_softmax(-1) * target.policy).sum(-1) * weights).sum()
-    value = (support.cross_entropy(logits.value, squashed) * (weights * target.has_value)).sum()
+    value = (predictor.values.cross_entropy(logits.value, target.value) * (weights * target.has_value)).sum()
     reward = torch.zeros_like(value)
     if unroll:
-        each = support.cross_entropy(logits.reward[1:], squash(target.reward[1:])) * target.has_reward[1:]
+        each = predictor.rewards.cross_entropy(logits.reward[1:], target.reward[1:]) * target.has_reward[1:]
         each = each + functional.cross_entropy(
             logits.sequel[1:].transpose(1, 2), target.sequel[1:], ignore_index=NOT_LEARNED, reduction="none"
         )
         reward = (each * weights[1:]).sum()
-    return Losses(policy, value, reward, (support.expected(logits.value[0].detach()) - squashed[0]).abs())
+    return Losses(policy, value, reward, (predictor.values.expected(logits.value[0].detach()) - target.value[0]).abs())
 
 
 class Learner:
     def __init__(self, predictor: Predictor, settings: Settings) -> None:
         self._predictor, self._settings = predictor, settings
         self._parameters = [parameter for parameter in predictor.parameters() if parameter.requires_grad]
-        self._optimiser = torch.optim.AdamW(
-            self._parameters, betas=(0.9, 0.99), weight_decay=settings.weight_decay, fused=True
-        )
+        self.optimiser = Optimiser(self._parameters, settings.weight_decay)
 
     def update(self, batch: Batch, updates: int, spent: float) -> tuple[list[float], NDArray[np.float32]]:
         """The three losses, and each position's error. `spent` is the share of the budget that is gone."""
-        with self._predictor.stopwatch:
+        with self._predictor.learning():
             policy, value, reward, errors = losses(self._predictor, batch)
-            self._optimiser.zero_grad()
+            for parameter in self._parameters:
+                parameter.grad = None
             (policy + self._settings.value_weight * value + reward).backward()
             norm = torch.nn.utils.clip_grad_norm_(self._parameters, _MOST_GRADIENT_NORM, foreach=True)
             *numbers, size = torch.stack((policy, value, reward, norm)).tolist()
@@ -77,17 +73,5 @@ class Learner:
                 )
             decay = _LAST_RATE + (1 - _LAST_RATE) * (1 + math.cos(math.pi * min(spent, 1))) / 2
             warmth = min((updates + 1) / _WARM_UP_UPDATES, 1)
-            self._optimiser.param_groups[0]["lr"] = self._settings.learning_rate * decay * warmth
-            self._optimiser.step()
+            self.optimiser.step(self._settings.learning_rate * decay * warmth)
             return numbers, errors.cpu().numpy()
-
-    def moments(self) -> dict[str, NDArray[Any]]:
-        states = self._optimiser.state_dict()["state"]
-        return {f"{index}.{name}": value.cpu().numpy() for index in states for name, value in states[index].items()}
-
-    def restore(self, moments: Mapping[str, NDArray[Any]]) -> None:
-        states: dict[int, dict[str, Tensor]] = {}
-        for key, array in moments.items():
-            index, _, name = key.partition(".")
-            states.setdefault(int(index), {})[name] = torch.tensor(array)
-        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": states})

@@ -40,7 +40,7 @@ class Metrics:
     steps: int
     episodes: int
     updates: int
-    mean_return: float | None  # of self-play, which explores; undiscounted, and player 0's
+    mean_return: float | None  # of the games that explore least; undiscounted, and player 0's
     mean_length: float | None
     loss: float | None
     policy_loss: float | None

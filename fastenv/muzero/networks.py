@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from fastenv.muzero.settings import Settings
 
+_ACTION_GAIN = 6.0
 _MOST_LATENT_SIDE = 8  # of an image
 _HEAD_CHANNELS, _HEAD_WIDTH = 8, 128
 
@@ -40,7 +41,7 @@ def _mlp(sizes: Sizes, settings: Settings) -> Networks:
     width, latent = settings.width, settings.width // 2
 
     def two_layers(inputs: int, outputs: int) -> nn.Sequential:
-        return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(inplace=True), nn.Linear(width, outputs))
+        return nn.Sequential(_linear(inputs, width), nn.ReLU(inplace=True), _linear(width, outputs))
 
     def blocks() -> list[nn.Module]:
         return [_Residual(two_layers(latent, latent)) for _ in range(settings.blocks - 1)]
@@ -56,28 +57,43 @@ def _convolutions(sizes: Sizes, settings: Settings, shrinks: bool) -> Networks:
     channels, width = sizes.observation[0], settings.width
 
     def blocks() -> list[nn.Module]:
-        pairs = [[nn.Conv2d(width, width, 3, padding=1) for _ in range(2)] for _ in range(settings.blocks)]
+        pairs = [[_convolution(width, width, 3, padding=1) for _ in range(2)] for _ in range(settings.blocks)]
         return [_Residual(nn.Sequential(nn.ReLU(), one, nn.ReLU(inplace=True), _zero(two))) for one, two in pairs]
 
-    stem: list[nn.Module] = [nn.Conv2d(channels, width, 3, padding=1)]
+    stem: list[nn.Module] = [_convolution(channels, width, 3, padding=1)]
     sides = sizes.observation[1:]
     if shrinks:
-        stem, sides = [nn.Conv2d(channels, width, 8, stride=4, padding=2)], tuple(side // 4 for side in sides)
+        stem, sides = [_convolution(channels, width, 8, stride=4, padding=2)], tuple(side // 4 for side in sides)
         while max(sides) > _MOST_LATENT_SIDE:
-            stem += [nn.ReLU(inplace=True), nn.Conv2d(width, width, 3, stride=2, padding=1)]
+            stem += [nn.ReLU(inplace=True), _convolution(width, width, 3, stride=2, padding=1)]
             sides = tuple(-(-side // 2) for side in sides)
     return Networks(
         nn.Sequential(*stem, *blocks(), _Permute(0, 2, 3, 1), _Normalise()),
         _GridDynamics(sizes.actions, (*sides, width), nn.Sequential(_Permute(0, 3, 1, 2), *blocks())),
         nn.Sequential(
-            nn.Linear(width, _HEAD_CHANNELS),
-            nn.ReLU(),
+            _linear(width, _HEAD_CHANNELS),
             nn.Flatten(),
-            nn.Linear(_HEAD_CHANNELS * math.prod(sides), _HEAD_WIDTH),
+            _Normalise(),
+            _linear(_HEAD_CHANNELS * math.prod(sides), _HEAD_WIDTH),
             nn.ReLU(inplace=True),
-            nn.Linear(_HEAD_WIDTH, sizes.outputs),
+            _linear(_HEAD_WIDTH, sizes.outputs),
         ),
     )
+
+
+def _linear(inputs: int, outputs: int) -> nn.Module:
+    return _he(nn.Linear(inputs, outputs))
+
+
+def _convolution(inputs: int, outputs: int, size: int, padding: int, stride: int = 1) -> nn.Module:
+    return _he(nn.Conv2d(inputs, outputs, size, stride, padding))
+
+
+def _he(layer: nn.Linear | nn.Conv2d) -> nn.Module:
+    """From PyTorch's smaller weights and random biases, the first updates make all latents alike, and learning stalls."""
+    _zero(layer)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return layer
 
 
 def _zero(layer: nn.Module) -> nn.Module:
@@ -120,7 +136,7 @@ class _FlatDynamics(nn.Module):
         self.change, self.rest = change, rest
 
     def forward(self, latent: Tensor, action: Tensor) -> Tensor:
-        return self.rest(latent + self.change(torch.cat((latent, action), 1)))
+        return self.rest(latent + self.change(torch.cat((latent, action * _ACTION_GAIN), 1)))
 
 
 class _GridDynamics(nn.Module):

@@ -1,7 +1,8 @@
 """The networks, between frames on one side and a search or a loss on the other."""
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastenv.muzero.frames import Frames
 from fastenv.muzero.metrics import Stopwatch
 from fastenv.muzero.networks import Networks, Sizes, default_networks
 from fastenv.muzero.settings import Settings
-from fastenv.muzero.support import BINS, Support, unsquash
+from fastenv.muzero.support import BINS, Support
 from fastenv.muzero.targets import OTHER_PLAYER, SAME_PLAYER
 from fastenv.muzero.task import Task
 
@@ -82,21 +83,23 @@ class Predictor(nn.Module):
 
     def __init__(self, task: Task, settings: Settings, frames: Frames, build: Builder | None) -> None:
         super().__init__()
-        self.encoder, self.support = Encoder(task, frames, settings.history), Support(settings.value_limit)
+        self.encoder = Encoder(task, frames, settings.history)
+        self.values, self.rewards = Support(settings.value_limit), Support(settings.value_limit)
         self._actions, self._gamma, self.stopwatch = task.num_actions, settings.gamma, Stopwatch()
         self._widths = [task.num_actions, BINS, *((BINS, _SEQUELS) if settings.learns_dynamics else (0, 0))]
         sizes = Sizes(self.encoder.shape, task.num_actions, sum(self._widths))
         networks = default_networks(sizes, settings, task.kind == "image") if build is None else build(sizes)
         if not isinstance(networks, Networks):
             raise TypeError(f"network must return a fastenv.muzero.Networks, not {type(networks).__name__}")
-        self.representation, self.prediction = networks.representation, networks.prediction
+        self.representation = networks.representation
         self.dynamics: Any = networks.dynamics if settings.learns_dynamics else None
+        self.prediction = networks.prediction
         self.is_custom = build is not None
         self._refuse_misfits(sizes, settings.learns_dynamics)
 
     @property
     def device(self) -> torch.device:
-        return self.support.bins.device
+        return self.values.bins.device
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -111,6 +114,14 @@ class Predictor(nn.Module):
     def split(self, outputs: Tensor) -> Logits:
         return Logits._make(outputs.split_with_sizes(self._widths, -1))
 
+    @contextlib.contextmanager
+    def learning(self) -> Iterator[None]:
+        """Only a user's networks may have layers that care about the mode, and setting it takes time."""
+        with self.stopwatch, torch.enable_grad(), contextlib.ExitStack() as stack:
+            if self.is_custom:
+                stack.callback(self.train().eval)
+            yield
+
     def fit(self, frames: NDArray[Any]) -> None:
         with self.stopwatch:
             self.encoder.fit(self.tensor(frames))
@@ -119,25 +130,24 @@ class Predictor(nn.Module):
         """Priors and values."""
         with self.stopwatch:
             logits = self.split(self.prediction(self.represent(frames)))
-            return _array(logits.policy.softmax(-1)), _array(unsquash(self.support.expected(logits.value)))
+            return _array(logits.policy.softmax(-1)), _array(self.values.expected(logits.value))
 
     def root(self, frames: NDArray[Any], mask: NDArray[np.bool_]) -> mcts.Root:
         with self.stopwatch:
             latent = self.represent(frames)
             logits = self.split(self.prediction(latent))
-            value = unsquash(self.support.expected(logits.value))
+            value = self.values.expected(logits.value)
             return mcts.Root(_array(logits.policy), _array(value), _array(latent), mask)
 
     def expand(self, actions: NDArray[np.int32], latents: NDArray[np.float32]) -> mcts.Expansion:
         """The discount is the expected one, so the search sees episodes end and turns that do not alternate."""
         with self.stopwatch:
             latent = self.dynamics(self.tensor(latents), self.one_hot(self.tensor(actions)))
-            outputs = self.prediction(latent)
-            both = outputs[:, self._actions : -_SEQUELS].unflatten(1, (2, BINS))
-            value, reward = _array(unsquash(self.support.expected(both))).T
-            sequel = _array(outputs[:, -_SEQUELS:].T.softmax(0))
+            logits = self.split(self.prediction(latent))
+            value, reward = _array(self.values.expected(logits.value)), _array(self.rewards.expected(logits.reward))
+            sequel = _array(logits.sequel.T.softmax(0))
             discount = self._gamma * (sequel[SAME_PLAYER] - sequel[OTHER_PLAYER])
-            return mcts.Expansion(reward, discount, _array(outputs[:, : self._actions]), value, _array(latent))
+            return mcts.Expansion(reward, discount, _array(logits.policy), value, _array(latent))
 
     @torch.no_grad()
     def _refuse_misfits(self, sizes: Sizes, learns_dynamics: bool) -> None:

@@ -12,7 +12,7 @@ from fastenv.muzero.priorities import Priorities
 from fastenv.muzero.settings import Settings
 from fastenv.muzero.targets import CUT, ENDS, Steps, Targets, write_targets
 
-_LEAST_ERROR = 0.05  # keeps every position in play, and bounds the weights
+_LEAST_ERROR = 0.25  # of the mean; keeps every position in play, and bounds the weights
 
 
 class Positions(NamedTuple):
@@ -83,7 +83,7 @@ class Replay:
 
     def prioritise(self, slots: NDArray[np.int64], errors: NDArray[np.float32]) -> None:
         """New positions get the highest priority of the latest batch."""
-        priorities = (errors + _LEAST_ERROR) ** self._settings.priority_exponent
+        priorities = (errors / max(errors.mean(), 1e-30) + _LEAST_ERROR) ** self._settings.priority_exponent
         self._priorities.assign(slots, priorities)
         self._newest_priority = float(priorities.max())
 

@@ -53,6 +53,7 @@ class SelfPlay:
         self._model = envs.model if isinstance(envs, VectorEnv) else None
         self._keeps_states = not settings.learns_dynamics
         self._epsilon = settings.exploration * ((np.arange(count) + 0.5) / count) ** 3
+        self._reported = np.arange(count) <= (count - 1) // 4
         self._ages, self._returns = np.zeros(count, np.int32), np.zeros(count)
         self._stack = np.zeros((count, settings.history, *frames.shape), frames.dtype)
         self._arrive(*envs.reset(seed=int(chance.integers(2**31))), np.ones(count, np.bool_))
@@ -60,7 +61,8 @@ class SelfPlay:
     def play(self, found: mcts.Found) -> tuple[dict[str, NDArray[Any]], NDArray[np.float64], NDArray[np.int32]]:
         """One move of each game, after this search of `positions`.
 
-        Returns the round for the replay, and the returns and lengths of the episodes that ended.
+        Returns the round for the replay, and the returns and lengths of the episodes that ended in the
+        quarter of the games that explores least.
         """
         before, movers, ages = self.positions, self._players, self._ages
         random = (self._chance.random(before.mask.shape) + before.mask).argmax(axis=1)
@@ -85,7 +87,7 @@ class SelfPlay:
             "policy": found.policy,
             "value": search_value(found),
         }
-        return record, returns[ended], ages[ended] + 1
+        return record, returns[ended & self._reported], ages[ended & self._reported] + 1
 
     def _arrive(self, observations: NDArray[Any], info: dict[str, Any], fresh: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Returns which episodes came to a dead end. That ends them, as it does in a search."""

@@ -21,6 +21,7 @@ class Settings:
     algorithm: str
     rule: str
     simulations: int
+    max_depth: int | None
     gamma: float
     exploration: float
     num_envs: int
@@ -75,8 +76,9 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
         "algorithm": "muzero",
         "rule": "gumbel",
         "simulations": 50 if given.get("rule") == "puct" else 16 if muzero else 32,
+        "max_depth": None,
         "gamma": gamma if gamma is not None else 1.0 if two else 0.99,
-        "exploration": 0.5 if two else 0.25,
+        "exploration": 1.0,
         "num_envs": min(num_envs, steps or num_envs),
         "frame_skip": None,
         "max_episode_steps": None,
@@ -94,8 +96,8 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
         "unroll": 5,
         "td_steps": 5,
         "batch_size": 128 if muzero else 256,
-        "learning_rate": 2e-3,
-        "weight_decay": 1e-2,
+        "learning_rate": 5e-3 if convolves else 1e-2,
+        "weight_decay": 0.05,
         "value_weight": 1.0,
     }
     settings = Settings(**{**defaults, **given})
@@ -151,6 +153,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "algorithm": _one_of(*ALGORITHMS),
     "rule": _one_of(*RULES),
     "simulations": _count(1, 10**5),
+    "max_depth": _optional(_count(1, 10**5)),
     "gamma": checks.fraction,
     "exploration": checks.fraction,
     "num_envs": _count(1, 2**16),

@@ -1,4 +1,8 @@
-"""Values and rewards as distributions over fixed bins, so that one loss suits every scale."""
+"""Values and rewards as distributions over fixed bins, so that one loss suits every scale.
+
+The bins widen with their distance from 0, as the paper's transform makes them. But targets are shared out and means
+are taken in the returns' own units: the mean of a transformed return is too low for a gamble, which changes the policy.
+"""
 
 import math
 
@@ -6,40 +10,29 @@ import torch
 from torch import Tensor, nn
 
 BINS = 63
-_EPSILON = 1e-3
-_KNEE = 0.4  # bins are evenly spaced below about this, and ever wider above
-
-
-def squash(values: Tensor) -> Tensor:
-    """h(x) = sign(x) (√(|x| + 1) − 1) + εx"""
-    return values / ((values.abs() + 1).sqrt() + 1) + _EPSILON * values
-
-
-def unsquash(squashed: Tensor) -> Tensor:
-    """The inverse of h, in a form that subtracts no nearly equal numbers."""
-    slope = 1 + 2 * _EPSILON
-    root = 2 * squashed / ((slope**2 + 4 * _EPSILON * squashed.abs()).sqrt() + slope)
-    return root * (root.abs() + 2)
+_KNEE = 0.25  # bins are evenly spaced below about this, and in a fixed ratio above
 
 
 class Support(nn.Module):
-    """Bins from h(−limit) to h(limit)."""
+    """Bins from −limit to limit."""
 
     bins: Tensor
+    worth: Tensor  # the bins, held within those that a target has reached, so a trace of odds on a far one is harmless
 
     def __init__(self, limit: float) -> None:
         super().__init__()
-        reach = math.asinh(float(squash(torch.tensor(limit, dtype=torch.float64))) / _KNEE)
-        self.register_buffer("bins", _KNEE * torch.linspace(-reach, reach, BINS).sinh(), persistent=False)
+        side = _KNEE * torch.linspace(0, math.asinh(limit / _KNEE), BINS // 2 + 1, dtype=torch.float64).sinh().float()
+        self.register_buffer("bins", torch.cat((-side[1:].flip(0), side)), persistent=False)
+        self.register_buffer("worth", torch.zeros(BINS))
 
     def expected(self, logits: Tensor) -> Tensor:
-        """The mean, still squashed."""
-        return logits.softmax(-1) @ self.bins
+        return logits.softmax(-1) @ self.worth
 
-    def cross_entropy(self, logits: Tensor, squashed: Tensor) -> Tensor:
-        """With the distribution on two neighbouring bins that has this mean."""
-        above = torch.searchsorted(self.bins, squashed).clamp_(1, BINS - 1)
+    def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """With the distribution on two neighbouring bins whose mean is the target."""
+        above = torch.searchsorted(self.bins, targets).clamp_(1, BINS - 1)
         pair = torch.stack((above - 1, above), -1)
         low, high = self.bins[pair].unbind(-1)
-        share = ((squashed - low) / (high - low)).clamp_(0, 1)
+        share = ((targets - low) / (high - low)).clamp_(0, 1)
+        self.worth = self.bins.clamp(torch.minimum(low.min(), self.worth[0]), torch.maximum(high.max(), self.worth[-1]))
         return -(logits.log_softmax(-1).gather(-1, pair) * torch.stack((1 - share, share), -1)).sum(-1)

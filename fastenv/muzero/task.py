@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from fastenv import checks
 from fastenv.model import Model
 from fastenv.muzero.game_env import is_image
 
@@ -28,6 +29,17 @@ class Task:
     starts: tuple[int, ...] = ()
     action_digest: str = ""  # of a model's action names
 
+    def __post_init__(self) -> None:
+        """A checkpoint's task comes from a file."""
+        checks.whole_number(f"the number of players of {self.name}", self.num_players, 1, 2)
+        checks.whole_number(f"the number of actions of {self.name}", self.num_actions, 1, MOST_ACTIONS)
+        for name, least in (("shape", 1), ("counts", 1), ("starts", -(2**31))):
+            object.__setattr__(self, name, tuple(checks.whole_number(name, n, least) for n in getattr(self, name)))
+        if self.kind not in ("categories", "vector", "board", "image") or np.dtype(self.dtype).kind not in "biuf":
+            raise ValueError(f"{self.name} has no kind of observation that is known: {self.kind} of {self.dtype}")
+        if (features := sum(self.counts) or math.prod(self.shape) * (self.kind == "vector")) > MOST_FEATURES:
+            raise ValueError(f"{self.name} has {features:,} features, and training is for at most {MOST_FEATURES:,}")
+
     @classmethod
     def of_model(cls, model: Model) -> "Task":
         task = cls.of_spaces(model.name, model.observation_space, model.num_actions, model.num_players)
@@ -41,14 +53,6 @@ class Task:
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
             starts = np.ravel(space.start)
-        features = {"categories": sum(counts.tolist()), "vector": math.prod(shape)}.get(kind, 0)
-        for what, count, most in (
-            ("players", num_players, 2),
-            ("actions", num_actions, MOST_ACTIONS),
-            ("features in an observation", features, MOST_FEATURES),
-        ):
-            if count > most:
-                raise ValueError(f"{name} has {count:,} {what}, and training is for at most {most:,}")
         observed = kind, shape, np.dtype(space.dtype).name, tuple(counts.tolist()), tuple(starts.tolist())
         return cls(name, False, int(num_actions), int(num_players), *observed)
 

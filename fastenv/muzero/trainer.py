@@ -15,6 +15,7 @@ from fastenv.muzero.learner import Learner
 from fastenv.muzero.metrics import Metrics
 from fastenv.muzero.replay import Positions, Replay
 from fastenv.muzero.self_play import SelfPlay, search_value
+from fastenv.muzero.targets import CUT, ENDS
 
 _MOST_SAVED_REPLAY = 2**26  # bytes
 _REANALYSED_TOGETHER = 256
@@ -67,7 +68,7 @@ class Trainer:
         return metrics
 
     def save(self, folder: Path) -> None:
-        groups = {"optimiser": self._learner.moments(), "replay": self._replay.newest(_MOST_SAVED_REPLAY)}
+        groups = {"optimiser": self._learner.optimiser.moments(), "replay": self._replay.newest(_MOST_SAVED_REPLAY)}
         arrays = {f"{group}/{name}": array for group in groups for name, array in groups[group].items()}
         self.agent.write(folder, training=arrays)
 
@@ -81,7 +82,7 @@ class Trainer:
             for key, array in arrays.items():
                 group, _, name = key.partition("/")
                 groups[group][name] = array
-            self._learner.restore(groups["optimiser"])
+            self._learner.optimiser.restore(groups["optimiser"])
             self._replay.restore(groups["replay"])
 
     def _pieces(self) -> Iterator[bool]:
@@ -109,7 +110,7 @@ class Trainer:
         record, returns, lengths = self._games.play(self._search(self._games.positions))
         self._replay.add(record)
         self.counts.steps += self._replay.lanes
-        self.counts.episodes += len(returns)
+        self.counts.episodes += int(np.count_nonzero((record["sequel"] == ENDS) | (record["sequel"] == CUT)))
         self._episodes += len(returns), returns.sum(), lengths.sum()
 
     def _reanalyse(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from fastenv import checks
 from fastenv.model import Model
 from fastenv.muzero import checkpoint, settings
-from fastenv.muzero.agent import Agent
+from fastenv.muzero.agent import Agent, seeded
 from fastenv.muzero.checkpoint import Budget, Checkpoint
 from fastenv.muzero.game import GameError
 from fastenv.muzero.metrics import Counts, Metrics
@@ -59,7 +59,7 @@ def train(
     else:
         record = _saved_run(source, place, given, budget, notes)
         agent = Agent.restored(place, record, model, network, device, threads)
-    with contextlib.closing(open_games(source, agent.settings)) as envs, agent.own_threads():
+    with contextlib.closing(open_games(source, agent.settings)) as envs, agent.own_threads(), seeded(record.seed):
         trainer = Trainer(agent, envs)
         if place is not None and resume:
             trainer.restore(place)
