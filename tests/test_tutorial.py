@@ -1,8 +1,6 @@
 import re
-import subprocess
 
-from fastenv import backend, export, tabular, tcp
-from tests.test_docs import ROOT, blocks
+from fastenv import backend
 from tests.tutorial import PROGRAM
 
 
@@ -14,11 +12,3 @@ def test_the_tutorial_is_short_and_needs_no_source_file(capsys):
     assert 0.95 * best < learned <= best + 1e-9
     assert "search goes up" in printed
     assert backend.compiles(namespace["ridge"])
-
-
-def test_the_c_of_the_export_page_compiles(tmp_path):
-    model = tcp.model()
-    export.library(model, tmp_path, q=tabular.solve(model).q)
-    (tmp_path / "page.c").write_text(next(text for kind, _, text in blocks(ROOT / "docs" / "export.md") if kind == "c"))
-    options = "-Wall", "-Werror", "-shared", "-fPIC", "-Wl,--no-undefined"
-    subprocess.run(["cc", *options, "page.c", "-L.", "-ltcp"], cwd=tmp_path, check=True)

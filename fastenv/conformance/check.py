@@ -46,8 +46,10 @@ def check_model(model: Model, *, moves: int = 2000, seed: int = 0, strict_masks:
     if _global_streams() != streams:
         raise ModelFault(f"{model.name}: a function draws from a global generator. {IMPURE}.")
     for guard, earlier in zip(guards, fingerprints, strict=True):
+        guard.require_no_lost_write()
         if _fingerprint(guard) != earlier:
             raise guard.error("is not pure: a global or closure that it uses has changed. Keep that in the state")
+    explorer.require_no_hidden_refusal()
     for view in list(explorer.views.values())[:: max(1, len(explorer.views) // 3)]:
         _require_frames(model, view.state)
     if model.compiled:

@@ -12,7 +12,10 @@ from fastenv.model import rules as contract
 from fastenv.model.rules import RESET, Rules
 
 _TOLERANCE = 1e-4  # plain Python keeps float32 arithmetic in float32, where Numba widens it
-_WHY = "Compiled integers are 64 bits wide, where NumPy's keep the width of their array and Python's never overflow"
+_WHY = (
+    "Compiled integers have 64 bits, where NumPy's keep their array's width and Python's never overflow. "
+    "Or a global has changed since the model's first use: make the model again"
+)
 
 
 class _Views(NamedTuple):

@@ -61,7 +61,6 @@ class Explorer:
                     break
                 view = self._go_on(view, key, step)
             self.terminated += view.terminal
-        self._require_no_hidden_refusal()
 
     def _blank(self) -> Row:
         return np.zeros(self.model.state_width, self.model.state_dtype)
@@ -125,7 +124,7 @@ class Explorer:
         elif not self._view(move.successor).terminal:
             raise self._masks_disagree(f"forbids an action that step carries out, reaching {move.successor}", move)
 
-    def _require_no_hidden_refusal(self) -> None:
+    def require_no_hidden_refusal(self) -> None:
         for reward in self._penalties & self._idle.keys() - self._earnings:
             problem = (
                 f"allows an action that step treats as it does forbidden ones, with no change and reward {reward:g}"

@@ -1,6 +1,8 @@
 """A model's functions, each checked on its own at every call."""
 
+import dis
 import inspect
+import itertools
 import numbers
 import traceback
 from collections.abc import Callable
@@ -31,6 +33,10 @@ _KINDS: dict[Any, tuple[Any, str]] = {
     int: (numbers.Integral | np.bool_, "an integer"),
     float: (numbers.Real | np.bool_, "a number"),
 }
+_ADVICE: dict[type, str] = {
+    IndexError: ". Compiled code checks no index",
+    OverflowError: ". A model must run as plain Python too, so widen an element first, as in int(state[0])",
+}
 IMPURE = "A model may depend only on params, the state and chance: draw with fastenv.model.random, not np.random"
 
 
@@ -44,6 +50,7 @@ class Guard:
     def __init__(self, model: Model, name: str, function: Callable[..., Any]) -> None:
         self.model, self.name, self.function = model, name, function
         self.arguments, self.writes, self.returns = _CONTRACT[name]
+        self.has_written = False
         code = getattr(function, "__code__", None)
         self.place = (code.co_filename, code.co_firstlineno) if code and is_users(code.co_filename) else None
         try:
@@ -59,8 +66,21 @@ class Guard:
             first, second = (result, again) if repr(result) != repr(again) else (written, written_again)
             raise self.error(f"is not pure: the same arguments gave {first} and then {second}. {IMPURE}", given)
         if self.writes:
+            self.has_written |= written.tobytes() != given[self.writes].tobytes()
             given[self.writes][:] = written
         return result
+
+    def require_no_lost_write(self) -> None:
+        """A function that assigns to the name of its array, and has never changed the array itself."""
+        code = getattr(self.function, "__code__", None)
+        if self.has_written or not self.writes or code is None or code.co_argcount <= len(self.arguments):
+            return
+        name = code.co_varnames[1 + self.arguments.index(self.writes)]
+        for before, each in itertools.pairwise(dis.get_instructions(code)):
+            stored = each.argval[0] if isinstance(each.argval, tuple) and each.argval else each.argval
+            if each.opname.startswith("STORE_FAST") and stored == name and not before.argrepr.endswith("="):
+                problem = f"assigns to the name {name}, which leaves the {self.writes} as it was: write {name}[:] = ..."
+                raise self.error(problem, place=(code.co_filename, each.positions and each.positions.lineno))
 
     def error(self, problem: str, given: dict[str, Any] | None = None, place: Any = None) -> ModelFault:
         """`place` is a file and a line, by default where the function begins."""
@@ -99,8 +119,7 @@ class Guard:
             return "changes an array that it may only read. Params never change, and only reset and step write a state"
         if isinstance(error, AttributeError) and error.name == random.Key._fields[0] and self.model.outcomes:
             return "draws from chance, but a model that declares its outcomes gets the number of an outcome there"
-        unchecked = ". Compiled code checks no index" * isinstance(error, IndexError)
-        return f"raised {type(error).__name__}: {error}{unchecked}"
+        return f"raised {type(error).__name__}: {error}{_ADVICE.get(type(error), '')}"
 
     def _unmet(self, result: Any) -> str | None:
         if self.returns is None:
@@ -111,7 +130,7 @@ class Guard:
                 return "change the state in place, and return (reward, fault), such as (1.0, 0)"
             if isinstance(result[1], bool):
                 return "return (reward, fault), with an integer fault: it is terminal that ends an episode"
-            known = 0 <= result[1] <= len(self.model.faults)
+            known = 0 <= int(result[1]) <= len(self.model.faults)
             return None if known else f"return fault 0, or the number of one of its {len(self.model.faults)} faults"
         kinds, wanted = _KINDS[self.returns]
         return None if isinstance(result, kinds) else f"return {wanted}"

@@ -18,7 +18,13 @@ class Mistake(Exception):
 
 
 class WatchedRow(np.ndarray):
-    label = "array"
+    label: str  # views and copies have none
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """What is computed from a row is an ordinary array or number."""
+        if array is self:
+            return self
+        return array.view(np.ndarray)[()] if array.ndim == 0 else array.view(np.ndarray)
 
     def __iter__(self) -> Any:
         return iter(self.view(np.ndarray))  # the inherited one reads until it is past the end
@@ -31,10 +37,10 @@ class WatchedRow(np.ndarray):
         self._require_inside(index, "writes")
         if not self.flags.writeable:
             raise Mistake("changes the state, which only reset and step may do")
-        if self.dtype.kind in "iu" and isinstance(value, int | float | np.number):
+        if "label" in vars(self) and self.dtype.kind in "iu" and isinstance(value, int | float | np.number):
             limits = np.iinfo(self.dtype)
             # Wider elements are often words of bits, which are meant to wrap.
-            if value % 1 or (limits.bits <= 16 and not limits.min <= int(value) <= limits.max):
+            if float(value) % 1 or (limits.bits <= 16 and not limits.min <= int(value) <= limits.max):
                 raise Mistake(f"stores {value} in the {self.label}, whose {self.dtype} cannot hold it")
             value = np.uint64(int(value) % 2**64).astype(self.dtype)
         super().__setitem__(index, value)

@@ -107,5 +107,6 @@ def _require_independence(model: Model, module: Any) -> None:
     if needed:
         raise ValueError(
             f"{model.name} cannot be exported, since it uses parts of Numba that need Python "
-            f"({', '.join(sorted(needed)[:5])}): keep to numbers, arrays and lists, with no print, np.random, dicts or text"
+            f"({', '.join(sorted(needed)[:5])}): keep to numbers, arrays and lists, "
+            "with no print, np.random, dicts or text"
         )

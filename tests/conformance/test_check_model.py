@@ -105,6 +105,8 @@ MISTAKES = {
     "line 3: step changes an array that it may only read": stepping("params[0] = 1"),
     "line 3: step stores 0.5 in the state, whose int32": stepping("state[0] += 0.5"),
     "stores 300 in the state, whose int8": changed("def reset(p, s, c): s[0] = 300", state_dtype=np.int8),
+    r"line 2: step assigns to the name s, .*s\[:\] =": changed("def step(p, s, a, c):\n s = s + a\n return 0.0, 0"),
+    r"raised OverflowError.*int\(state": changed("def reset(p, s, c): s[0] * 300", state_dtype=np.int8),
     "step is not pure: the same arguments gave": stepping("return np.random.random(), 0"),
     "reset is not pure": changed("def reset(p, s, c): s[0] = global_random.randrange(10**6)"),
     "draws from a global generator": stepping("if np.random.random() < 1e-9: return 0.0, 0"),
@@ -175,6 +177,23 @@ def test_the_line_is_quoted_where_there_is_a_source():
 
 def test_masks_may_be_advice():
     assert check_model(MISTAKES["legal forbids an action that step carries out"].plain(), strict_masks=False, moves=99)
+
+
+def test_array_expressions_and_plain_helpers_are_no_mistakes():
+    source = """
+def spread(values): return values.max() - values.min()
+def step(params, state, action, chance):
+    state += action
+    halves = state / 2
+    halves[0] = 0.5
+    return spread(state) + state.sum() + halves.mean(), 0
+def terminal(params, state): return (state >= 3).all()
+def observe(params, state, observation):
+    observation = observation.reshape(1, 2)
+    observation[0, :] = state
+"""
+    model = changed(source, state_width=2, legal=None, observation_space=spaces.Box(0, 3, (1, 2)))
+    assert check_model(model.plain(), moves=50).states == 4
 
 
 def test_an_njit_helper_may_draw():

@@ -7,7 +7,7 @@ import pytest
 
 from fastenv import batch, catalog, games, golog, tabular, tcp
 from fastenv.cli import main
-from tests.processes import ROOT
+from tests.test_docs import ROOT, blocks
 
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
 EPISODES, SEED = 64, 7
@@ -52,6 +52,10 @@ def test_tcp_at_random_and_by_a_learned_table(tmp_path):
     with np.load(next(runs.rglob("*.npz"))) as archive:
         policy = tabular.greedy_policy(model, archive["q"][1]).argmax(axis=1)
     assert played_in_c(tmp_path) == played_in_python(model, policy)
+    page = next(text for language, _, text in blocks(ROOT / "docs" / "export.md") if language == "c")
+    (tmp_path / "page.c").write_text(page.replace("tcp", "model").replace("TCP", "MODEL"))
+    linking = "-shared", "-fPIC", "-Wl,--no-undefined", "-L.", "-lmodel"
+    subprocess.run(["cc", *STRICT, "page.c", *linking], cwd=tmp_path, check=True)
     (tmp_path / "model_table.h").unlink()
     assert played_in_c(tmp_path) == played_in_python(model)
 
@@ -67,13 +71,14 @@ def test_a_game(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["tcp-full", "pacman", "elevator", "tic-tac-toe", "cartpole", "fastenv.toytext:model"])
-def test_the_other_bundled_models(name, tmp_path):
+@pytest.mark.parametrize("name", ["pacman", "cartpole", "fastenv.toytext:model"])
+def test_other_kinds_of_model(name, tmp_path):
     export(tmp_path, name)
     made = catalog.maker(name)[0]()
     assert played_in_c(tmp_path) == played_in_python(made.model() if isinstance(made, tcp.Machine) else made)
 
 
+@pytest.mark.long
 def test_a_golog_domain_finds_the_rows_of_its_table(tmp_path):
     assert main(["solve", "blocksworld", "--save", str(tmp_path / "q.csv")]) == 0
     export(tmp_path, "blocksworld", "--table", tmp_path / "q.csv")

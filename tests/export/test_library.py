@@ -92,7 +92,9 @@ def test_array_expressions_and_floats_match_to_the_bit(swing):
     assert_as_batch(Library(swing))
 
 
-@pytest.mark.parametrize("best", ["avx2", "baseline"] if isa.AVX2 else ["baseline"])
+@pytest.mark.parametrize(
+    "best", [pytest.param("avx2", marks=pytest.mark.long), "baseline"] if isa.AVX2 else ["baseline"]
+)
 def test_older_processors(best, tmp_path):
     with mock.patch.dict(machine_code.INSTRUCTION_SETS):
         while next(iter(machine_code.INSTRUCTION_SETS)) != best:

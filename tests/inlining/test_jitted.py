@@ -26,7 +26,7 @@ def play(env, seed, first, episodes, limit):
     return returns
 
 
-@pytest.mark.parametrize("model", [nim, walker], ids=repr)
+@pytest.mark.parametrize("model", [nim, pytest.param(walker, marks=pytest.mark.long)], ids=repr)
 def test_a_users_loop_plays_the_episodes_of_rollout(model):
     seed, first = 2**63 + 5, 2**32 - 100
     expected = rollout(model, episodes=200, first_episode=first, seed=seed, max_episode_steps=12).returns

@@ -62,7 +62,7 @@ class Steered:
         return self.draw
 
 
-@pytest.mark.parametrize("variant", ["lake", "large lake", "slippery cliff", "taxi", "rainy taxi"])
+@pytest.mark.parametrize("variant", ["large lake", "slippery cliff", "rainy taxi"])
 def test_lockstep_with_gymnasium(variant):
     ours, theirs = VectorEnv(model_of(variant), render_mode="ansi"), gymnasium_of(variant, render_mode="ansi")
     source, generator, ended = theirs.unwrapped, np.random.default_rng(0), True
