@@ -58,6 +58,7 @@ def _linked(model: Model, entries: dict[str, Entry]) -> Any:
     whole = llvm.parse_assembly(str(module))
     for library in dict.fromkeys(result.library for result in results):
         whole.link_in(llvm.parse_assembly(library.get_llvm_str()))
+    _require_no_addresses(model, whole)
     return whole
 
 
@@ -92,17 +93,21 @@ def _object_file(model: Model, module: Any, names: list[str], instruction_set: s
     tuning.slp_vectorization = True
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
-    _require_independence(model, module)
+    _require_no_python(model, module)
     return bytes(machine.emit_object(module))
 
 
-def _require_independence(model: Model, module: Any) -> None:
-    values = [*module.functions, *module.global_variables]
-    if any(value.name.startswith("numba.dynamic.globals") for value in values):
+def _require_no_addresses(model: Model, module: Any) -> None:
+    """Before optimising, which would turn an address into a number like any other."""
+    if any(value.name.startswith("numba.dynamic.globals") for value in module.global_variables):
         raise ValueError(
             f"{model.name} reads a global array of more than 1 MB, or a C function, through an address in this "
             "process, so it cannot be exported: pass arrays in params"
         )
+
+
+def _require_no_python(model: Model, module: Any) -> None:
+    values = [*module.functions, *module.global_variables]
     needed = {value.name for value in values if value.is_declaration and _OF_PYTHON.match(value.name)} - _SUPPLIED
     if needed:
         raise ValueError(

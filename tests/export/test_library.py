@@ -188,7 +188,7 @@ def with_step(function):
         (SWING.plain(), {}, ValueError, "is set to run as plain Python"),
         ("tcp", {}, TypeError, "expected a fastenv.Model"),
         (with_step(lambda *_: (PRICES[0], 0)), {}, ModelFault, r"test_library.py, line \d+: Untyped global"),
-        pytest.param(with_step(lambda p, s, a, c: (LARGE[a], 0)), {}, ValueError, "in params", marks=pytest.mark.long),
+        (with_step(lambda p, s, a, c: (LARGE[a], 0)), {}, ValueError, "in params"),
         (with_step(lambda p, s, a, c: (np.random.random(), 0)), {}, ValueError, "need Python"),  # noqa: NPY002
     ],
 )
