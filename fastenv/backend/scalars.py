@@ -49,6 +49,21 @@ def bits_of(number: Any) -> int:
     return int((np.float64(number) + 0).view(np.int64) if isinstance(number, np.floating) else number.astype(np.int64))
 
 
+def _add_to(_typing: Any, array: Any, _index: Any, _amount: Any) -> Any:
+    def emit(context: Any, builder: Any, _call: Any, values: Any) -> None:
+        cell = element_pointer(context, builder, array, *values[:2])
+        add = builder.fadd if isinstance(array.dtype, types.Float) else builder.add
+        builder.store(add(builder.load(cell), values[2]), cell)
+
+    return types.none(array, types.int64, array.dtype), emit
+
+
+@primitive(_add_to)
+def add_to(array: NDArray[Any], index: Any, amount: Any) -> None:
+    """`array[index] += amount`. On a GPU it is atomic, and the thread does not wait for the memory."""
+    np.add.at(array, index, amount)
+
+
 def _spread_bits(_typing: Any, flags: Any, _first: Any, _word: Any, count: Any) -> Any:
     if not isinstance(count, types.IntegerLiteral):
         return None

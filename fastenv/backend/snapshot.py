@@ -48,9 +48,9 @@ class Snapshot:
         self._globals: dict[str, Any] = {}
         self._cells: list[Any] = []
         # The types that an @njit helper declares decide where its numbers wrap.
-        self._signatures = function.nopython_signatures if is_jitted(function) and not function._can_compile else []
-        self._locals = dict(function.locals) if is_jitted(function) else {}
-        self._parts = [repr((self._signatures, self._locals))]
+        self.signatures = function.nopython_signatures if is_jitted(function) and not function._can_compile else []
+        self.locals = dict(function.locals) if is_jitted(function) else {}
+        self._parts = [repr((self.signatures, self.locals))]
         if isinstance(self.function, types.FunctionType):
             self._capture_function()
         else:
@@ -129,6 +129,22 @@ class Snapshot:
         return self._dispatchers[allocates]
 
     def compiled_copy(self, tag: str, allocates: bool, **options: bool) -> Any:
+        def jit(copy: Any) -> Any:
+            dispatcher = numba.njit(
+                copy, locals=self.locals, _nrt=allocates, error_model="numpy", no_cfunc_wrapper=True, **options
+            )
+            if options.get("forceinline"):
+                self._dispatchers[allocates] = dispatcher  # a recursive call finds it here
+            return dispatcher
+
+        dispatcher = self.rebuilt(tag, jit, lambda it: it.dispatcher(allocates) if isinstance(it, Snapshot) else it)
+        for signature in self.signatures:
+            dispatcher.compile(signature)
+        dispatcher.disable_compile(bool(self.signatures))
+        return dispatcher
+
+    def rebuilt(self, tag: str, jit: Callable[[Any], Any], translate: Callable[[Any], Any]) -> Any:
+        """`jit` of a copy of the function, which refers to the translation of each value that was captured."""
         function = self.function
         if not isinstance(function, types.FunctionType):
             raise numba.TypingError(f"{function!r} is not a plain function")
@@ -137,17 +153,10 @@ class Snapshot:
         copy = types.FunctionType(function.__code__, namespace, function.__name__, function.__defaults__, cells)
         # The tag keeps symbols apart when machine code from several processes is loaded into one.
         copy.__qualname__ = f"{function.__name__}_{tag}"
-        dispatcher = numba.njit(
-            copy, locals=self._locals, _nrt=allocates, error_model="numpy", no_cfunc_wrapper=True, **options
-        )
-        if options.get("forceinline"):
-            self._dispatchers[allocates] = dispatcher  # a recursive call finds it here
-        namespace.update({name: _compilable(value, allocates) for name, value in self._globals.items()})
+        dispatcher = jit(copy)
+        namespace.update({name: _compilable(value, translate) for name, value in self._globals.items()})
         for cell, value in zip(cells, self._cells, strict=True):
-            cell.cell_contents = _compilable(value, allocates)
-        for signature in self._signatures:
-            dispatcher.compile(signature)
-        dispatcher.disable_compile(bool(self._signatures))
+            cell.cell_contents = _compilable(value, translate)
         return dispatcher
 
 
@@ -165,16 +174,14 @@ def library_snapshot(function: Callable[..., Any]) -> Snapshot:
 _library: dict[Any, Snapshot] = {}
 
 
-def _compilable(value: Any, allocates: bool) -> Any:
-    if isinstance(value, Snapshot):
-        return value.dispatcher(allocates)
+def _compilable(value: Any, translate: Callable[[Any], Any]) -> Any:
     if isinstance(value, tuple):
-        return getattr(type(value), "_make", tuple)([_compilable(item, allocates) for item in value])
+        return getattr(type(value), "_make", tuple)([_compilable(item, translate) for item in value])
     if isinstance(value, types.ModuleType) and not _is_known(value):
         module = types.ModuleType(value.__name__)
-        vars(module).update({name: _compilable(item, allocates) for name, item in vars(value).items()})
+        vars(module).update({name: _compilable(item, translate) for name, item in vars(value).items()})
         return module
-    return value
+    return translate(value)
 
 
 def _is_known(value: Any) -> bool:

@@ -19,16 +19,21 @@ def evaluate(
     max_steps: options.MaxSteps = None,
     changes: options.Changes = None,
     diagram: options.Diagram = None,
+    device: options.Device = "cpu",
     ray: options.Ray = None,
     output: options.Output = options.DEFAULT_OUTPUT,
 ) -> None:
     """Follow the greedy policy of a saved Q table."""
-    from fastenv import plots, rollouts, runs, sweeps
+    from fastenv import cuda, plots, rollouts, runs, sweeps
 
     if len(arguments) > 2:
         raise ValueError(f"eval takes one run, with its model before it if needed, not {len(arguments)} arguments")
+    if ray is not None and device != "cpu":
+        raise ValueError("--ray plays on the cluster's CPUs, so it cannot go with --device")
+    cuda.uses_gpu(device)
     if diagram:
         plots.require_savable(diagram)
+    here = functools.partial(rollouts.rollout, device=device)
     found = runs.evaluate(
         *reversed(arguments),
         changes=options.parse_changes(changes),
@@ -38,7 +43,7 @@ def evaluate(
         episodes=episodes,
         max_episode_steps=max_steps,
         seed=seed,
-        player=rollouts.rollout if ray is None else functools.partial(sweeps.rollout, ray=ray),
+        player=here if ray is None else functools.partial(sweeps.rollout, ray=ray),
     )
     named, whose = found.policy.named, "" if found.agent is None else f", agent {found.agent}"
     if diagram:

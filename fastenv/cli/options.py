@@ -16,6 +16,7 @@ Algorithms = Annotated[list[str] | None, typer.Option("--algorithm", "-a", help=
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: its head's HOST:PORT, or auto.")
 ]
+Device = Annotated[str, typer.Option(metavar="cpu|cuda", help="Where to run. Results do not depend on it.")]
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a parameter of the model; repeatable.")
 ]

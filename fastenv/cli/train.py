@@ -28,6 +28,7 @@ def train(
     seed: Annotated[int | None, typer.Option(help="By default a fresh one, which is printed and saved.")] = None,
     changes: options.Changes = None,
     threads: Annotated[int | None, typer.Option(help="Every core by default. Results do not depend on it.")] = None,
+    device: options.Device = "cpu",
     output: options.Output = options.DEFAULT_OUTPUT,
     episodes: Annotated[int | None, _learning(help="For each environment.")] = None,
     max_steps: Annotated[int | None, _learning(help="Steps after which an episode is truncated.")] = None,
@@ -85,7 +86,7 @@ def train(
         alpha_min=alpha_min,
     )
     try:
-        outcomes = runs.train(requests, output, log=log, threads=threads, progress=True)
+        outcomes = runs.train(requests, output, log=log, device=device, threads=threads, progress=True)
     except runs.Stopped as stopped:
         _report_stop(stopped, requests[0].named.name, output)
         raise typer.Exit(INTERRUPTED) from None

@@ -17,7 +17,7 @@ VISITS, Q, PRIOR, LOGIT, CHILD, ACTION = range(FIELDS := 6)
 NONE = -1  # in place of a node; or of a number of edges, for a node that has not been opened
 MOST_CELLS = 2**31 - 1
 _ONE = np.float32(1)
-_SLACK = 16  # cells that a vector may read past the last block
+SLACK = 16  # cells that a vector may read past the last block
 
 NODE = np.dtype(
     [
@@ -33,7 +33,8 @@ NODE = np.dtype(
         ("sibling", np.int32),  # another outcome of the same edge
         ("choice", np.int32),  # the edge that the next simulation takes
         ("next", np.int32),  # that edge's child
-    ]
+    ],
+    align=True,
 )
 
 
@@ -51,7 +52,7 @@ def make_forest(nodes: int, cells: int, width: int, dtype: DTypeLike, what: str)
     checks.require_memory(size, what, advice)
     if max(nodes, cells) > MOST_CELLS:
         raise MemoryError(f"{what} would take {size / 1e9:,.1f} GB, more than one tree can address: {advice}")
-    reals = workspace.empty((int(cells) + _SLACK,), np.float32)
+    reals = workspace.empty((int(cells) + SLACK,), np.float32)
     return Forest(
         workspace.empty((int(nodes),), NODE),
         np.empty((nodes, width), dtype),
@@ -63,7 +64,7 @@ def make_forest(nodes: int, cells: int, width: int, dtype: DTypeLike, what: str)
 
 def make_forests(nodes: int, cells: list[int], what: str) -> list[Forest]:
     """Forests with cells of their own, and one array of nodes that have no states."""
-    ends = np.cumsum([own + _SLACK for own in cells])
+    ends = np.cumsum([own + SLACK for own in cells])
     whole = make_forest(nodes, int(ends[-1]), 0, np.int8, what)
     return [
         whole._replace(reals=reals, integers=reals.view(np.int32), used=aligned_zeros(2, np.int64))
@@ -74,7 +75,7 @@ def make_forests(nodes: int, cells: list[int], what: str) -> list[Forest]:
 def grown(forest: Forest, nodes: int, cells: int) -> Forest:
     """With room for at least so many more of each."""
     nodes_used, cells_used = forest.used.tolist()
-    wanted = ((len(forest.nodes), nodes_used + nodes), (len(forest.reals) - _SLACK, cells_used + cells))
+    wanted = ((len(forest.nodes), nodes_used + nodes), (len(forest.reals) - SLACK, cells_used + cells))
     rooms = [room if needed <= room else max(needed, min(2 * room, MOST_CELLS)) for room, needed in wanted]
     larger = make_forest(
         rooms[0], rooms[1], forest.states.shape[1], forest.states.dtype, f"a tree of {nodes_used:,} nodes or more"
@@ -85,7 +86,7 @@ def grown(forest: Forest, nodes: int, cells: int) -> Forest:
 
 
 def has_room(forest: Forest, nodes: int, cells: int) -> bool:
-    return forest.used[0] + nodes <= len(forest.nodes) and forest.used[1] + cells + _SLACK <= len(forest.reals)
+    return forest.used[0] + nodes <= len(forest.nodes) and forest.used[1] + cells + SLACK <= len(forest.reals)
 
 
 def node_at(forest: Forest, number: int) -> Any:

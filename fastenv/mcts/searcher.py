@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv import backend, batch, checks
+from fastenv import backend, batch, checks, cuda
 from fastenv.backend import Constant
 from fastenv.backend.simd import record
 from fastenv.backend.threads import Task, budgets, run_tasks
@@ -33,14 +33,19 @@ def search(
     simulations: int = 800,
     seed: int | None = None,
     keep_trees: bool = False,
+    device: str = "cpu",
     **options: Any,
 ) -> Found:
     """Search from each of the (n, width) states. Root i depends only on its state, the seed and i.
 
     By default this is UCT with random rollouts. `evaluator(states)` returns (n, actions) prior probabilities
     and (n,) values for whoever moves, once a simulation for all roots, and the default rule is then PUCT.
+    With `device="cuda"` each root gets a thread of the GPU, and there is no evaluator.
     """
-    return Searcher(model, states, seed=seed, **options)._search(simulations, keep_trees, recycles=not keep_trees)
+    on_gpu, searcher = cuda.uses_gpu(device), Searcher(model, states, seed=seed, **options)
+    if on_gpu and searcher.options.evaluator is not None:
+        raise ValueError("a search on the device cuda values leaves by rollouts: with an evaluator, use the device cpu")
+    return searcher._search(simulations, keep_trees, recycles=not keep_trees, on_gpu=on_gpu)
 
 
 class Searcher:
@@ -93,7 +98,7 @@ class Searcher:
             nodes, cells, self.model.state_width, self.model.state_dtype, f"a search with {nodes:,} nodes"
         )
 
-    def _search(self, simulations: int, keep_trees: bool, recycles: bool) -> Found:
+    def _search(self, simulations: int, keep_trees: bool, recycles: bool, on_gpu: bool = False) -> Found:
         settings, options, roots = self._settings, self.options, len(self._states)
         simulations = checks.whole_number("simulations", simulations, 1, MOST_SIMULATIONS)
         noise, summary = opening.Noise(self.seed, self._searches), Summary.empty(roots, self.model.num_actions)
@@ -101,11 +106,17 @@ class Searcher:
         if gumbel is not None:  # sequential halving counts visits from 0
             self._forget()
         recycles = recycles and not settings.evaluates
-        self._make_room(simulations, recycles)
+        if not on_gpu:
+            self._make_room(simulations, recycles)
         job = self._job(simulations, recycles, gumbel, summary)
         self._trees["done"], self._searches = -1, self._searches + 1
         bar = progress_bar(f"{self.model.name}: searching", roots * simulations, options.progress)
         with self._whole_or_forgotten(), bar as report:
+            if on_gpu:
+                from fastenv.mcts.on_gpu import search
+
+                kept = search(self.model, job._replace(scratch=self._scratch()), keep_trees, report)
+                return results.found(summary, gumbel, settings.temperature, noise, kept)
             if options.evaluator is None:
                 tasks = (self._with_rollouts(number, job) for number in range(len(self._shares)))
                 run_tasks(tasks, min(settings.threads, len(self._shares)), report)
@@ -120,7 +131,8 @@ class Searcher:
 
     def _most_visits_kept(self) -> int:
         planted = zip((self._trees["root"][share] for share in self._shares), self._forests, strict=True)
-        return max(int(forest.nodes["visits"][roots[roots != NONE]].max(initial=0)) for roots, forest in planted)
+        most = (forest.nodes["visits"][roots[roots != NONE]].max(initial=0) for roots, forest in planted)
+        return int(max(most, default=0))
 
     @contextlib.contextmanager
     def _whole_or_forgotten(self) -> Iterator[None]:
@@ -174,16 +186,11 @@ class Searcher:
         )
 
     def _share_of(self, job: Job, number: int) -> Job:
-        model, share = self.model, self._shares[number]
-        return job._replace(
-            trees=job.trees[share],
-            states=job.states[share],
-            gumbel=job.gumbel[share],
-            summary=Summary._make(array[share] for array in job.summary),
-            scratch=record(
-                state=(model.state_dtype, (model.state_width,)), mask=(np.int8, (model.num_actions,)), tree=np.int64
-            ),
-        )
+        return simulation.share_of(job, self._shares[number])._replace(scratch=self._scratch())
+
+    def _scratch(self) -> Any:
+        state, mask = (self.model.state_dtype, (self.model.state_width,)), (np.int8, (self.model.num_actions,))
+        return record(state=state, mask=mask, tree=np.int64)
 
     def _proceed(self, status: int, job: Job, number: int, trees: int) -> None:
         """After a kernel has stopped for room, or for a fault."""

@@ -40,7 +40,8 @@ TREE = np.dtype(
         ("high", np.uint32),
         ("lowest", np.float32),  # of the returns so far
         ("highest", np.float32),
-    ]
+    ],
+    align=True,
 )
 
 
@@ -58,6 +59,11 @@ class Job(NamedTuple):
     gumbel: NDArray[np.float32]  # (trees, actions), or empty
     summary: Summary
     scratch: Any  # a record: a `state`, a `mask`, and the number of the `tree` in hand
+
+
+def share_of(job: Job, roots: slice) -> Job:
+    summary = Summary._make(array[roots] for array in job.summary)
+    return job._replace(trees=job.trees[roots], states=job.states[roots], gumbel=job.gumbel[roots], summary=summary)
 
 
 def with_rollouts(rules: Rules, job: Job, forest: Forest, budget: int) -> int:

@@ -24,7 +24,7 @@ _GROUPS = LANES // _SPAN
 _LONG_BURST, _SHORT_BURST, _RECORDED_BURST = 2048, 32, 8
 
 
-class _Game(NamedTuple):
+class Game(NamedTuple):
     sampler: Sampler
     high: int
     last_clock: int  # of the move that reaches the time limit
@@ -32,7 +32,7 @@ class _Game(NamedTuple):
     narrow: bool  # whether float32 holds a lane's sum, so that float64 holds that of all lanes
 
 
-class _Paths(NamedTuple):
+class Paths(NamedTuple):
     sampler: Searchable
     moves: NDArray[np.void]
     states: NDArray[Any]
@@ -53,13 +53,11 @@ class ChainPlayer:
     def play(self, share: Share) -> Task:
         arguments: tuple[Any, ...]
         if len(share.final_states):
-            function, arguments = _keep_paths, (self._paths, share, np.zeros(1, np.int64))
+            function, arguments = keep_paths, (self.paths, share, np.zeros(1, np.int64))
         else:
-            idle = self.chain.idle_moves
-            game = _Game(self.chain.sampler, share.high, random.clock_at(share.limit - 1 + idle), idle, self.narrow)
             in_bursts = self.exact_bursts and not len(share.returns)
             function = _keep_totals if in_bursts else _keep_each  # type: ignore[assignment]
-            arguments = game, share, self._pool(share)
+            arguments = self.game(share), share, self._pool(share)
         kernel, left = backend.specialise(function, *arguments, 0), share.episodes
         for budget in budgets(2**14):
             before, left = left, kernel(*arguments, budget)
@@ -67,10 +65,14 @@ class ChainPlayer:
             if not left:
                 return
 
+    def game(self, share: Share) -> Game:
+        idle = self.chain.idle_moves
+        return Game(self.chain.sampler, share.high, random.clock_at(share.limit - 1 + idle), idle, self.narrow)
+
     @functools.cached_property
-    def _paths(self) -> _Paths:
+    def paths(self) -> Paths:
         sampler, kept = searchable(self.chain.transitions)
-        return _Paths(sampler, self.chain.moves[kept], tabulate(self.model).states, self.chain.idle_moves)
+        return Paths(sampler, self.chain.moves[kept], tabulate(self.model).states, self.chain.idle_moves)
 
     def _pool(self, share: Share) -> Any:
         words, money = (np.uint32, LANES), np.float32 if self.narrow else np.float64
@@ -95,11 +97,11 @@ class ChainPlayer:
         return pool
 
 
-def _draw(game: _Game, pool: Any, at: Lanes) -> Lanes:
+def draw(game: Game, pool: Any, at: Lanes) -> Lanes:
     return random.draw(pool.low[at], game.high, pool.clock[at], random.OUTCOME)
 
 
-def _move(game: _Game, pool: Any, at: Lanes, bits: Lanes) -> tuple[Lanes, Lanes]:
+def move_lanes(game: Game, pool: Any, at: Lanes, bits: Lanes) -> tuple[Lanes, Lanes]:
     """One move in each lane of a span. Returns the rewards, and where an episode ended."""
     low, clock = pool.low[at], pool.clock[at]
     successor, reward = game.sampler.pick(game.sampler, pool.source[at], bits)
@@ -111,19 +113,19 @@ def _move(game: _Game, pool: Any, at: Lanes, bits: Lanes) -> tuple[Lanes, Lanes]
     return convert(reward, pool.earned.dtype), ended
 
 
-def _burst(game: _Game, pool: Any, ticks: int, keep: Callable[..., int]) -> int:
+def _burst(game: Game, pool: Any, ticks: int, keep: Callable[..., int]) -> int:
     """Move every lane so many times. Returns the count that `keep` hands on."""
     for group in range(_GROUPS // 2):
-        pool.bits[span(group, _SPAN)] = _draw(game, pool, span(group, _SPAN))
+        pool.bits[span(group, _SPAN)] = draw(game, pool, span(group, _SPAN))
     count = 0
     for tick in range(ticks):
         for group in range(_GROUPS):
             at = span(group, _SPAN)
-            reward, ended = _move(game, pool, at, pool.bits[at])
+            reward, ended = move_lanes(game, pool, at, pool.bits[at])
             count = keep(pool, tick, group, reward, ended, count)
             # Drawing for the lanes half a round ahead keeps the multipliers busy during the search.
             ahead = span((group + _GROUPS // 2) % _GROUPS, _SPAN)
-            pool.bits[ahead] = _draw(game, pool, ahead)
+            pool.bits[ahead] = draw(game, pool, ahead)
     return count
 
 
@@ -141,14 +143,14 @@ def _note_endings(pool: Any, tick: int, group: int, reward: Lanes, ended: Lanes,
     return append_lanes(pool.endings, count, ended, entry * _SPAN)
 
 
-def _last_burst(game: _Game, pool: Any, ticks: int, groups: int) -> None:
+def _last_burst(game: Game, pool: Any, ticks: int, groups: int) -> None:
     """A burst in which lanes may run out of episodes, and then count for nothing."""
     for _ in range(ticks):
         for group in range(groups):
             at = span(group, _SPAN)
             low = pool.low[at]
             playing = low != pool.end_low[at]
-            reward, _ended = _move(game, pool, at, _draw(game, pool, at))
+            reward, _ended = move_lanes(game, pool, at, draw(game, pool, at))
             pool.low[at] = where(playing, pool.low[at], low)
             pool.earned[at] = pool.earned[at] + where(playing, reward, 0)
             pool.moves[at] = pool.moves[at] + convert(playing, np.uint32)
@@ -163,7 +165,7 @@ def _episodes_left(pool: Any) -> tuple[int, int]:
     return fewest, total
 
 
-def _gather(game: _Game, share: Share, earned: float, amount: float) -> float:
+def gather(game: Game, share: Share, earned: float, amount: float) -> float:
     """Add to a burst's sum if that cannot round, and else to the share's, which is slower."""
     if game.narrow:
         return earned + np.float64(amount)
@@ -171,7 +173,7 @@ def _gather(game: _Game, share: Share, earned: float, amount: float) -> float:
     return earned
 
 
-def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
+def _keep_totals(game: Game, share: Share, pool: Any, budget: int) -> int:
     """Go on for about `budget` ticks. Returns the number of episodes left."""
     fewest, left = _episodes_left(pool)
     while left and budget > 0:
@@ -182,7 +184,7 @@ def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
         else:
             _last_burst(game, pool, ticks, min(_GROUPS, (share.episodes + _SPAN - 1) // _SPAN))
         for lane in range(LANES):
-            moves, earned = moves + pool.moves[lane], _gather(game, share, earned, pool.earned[lane])
+            moves, earned = moves + pool.moves[lane], gather(game, share, earned, pool.earned[lane])
             pool.moves[lane], pool.earned[lane] = 0, 0
         budget, before = budget - ticks, left
         fewest, left = _episodes_left(pool)
@@ -191,7 +193,7 @@ def _keep_totals(game: _Game, share: Share, pool: Any, budget: int) -> int:
     return left
 
 
-def _keep_each(game: _Game, share: Share, pool: Any, budget: int) -> int:
+def _keep_each(game: Game, share: Share, pool: Any, budget: int) -> int:
     """As `_keep_totals`. A lane that has run out of episodes plays on, and nothing of it is kept."""
     left, steps = share.episodes, 0
     for lane in range(LANES):
@@ -207,14 +209,14 @@ def _keep_each(game: _Game, share: Share, pool: Any, budget: int) -> int:
                 if len(share.returns):
                     share.returns[episode], share.lengths[episode] = paid, length
                 pool.episode[lane], pool.began[lane] = episode + LANES, end & random.WORD
-                left, earned, steps = left - 1, _gather(game, share, earned, paid), steps + length
+                left, earned, steps = left - 1, gather(game, share, earned, paid), steps + length
         totals.add(share.total_return, earned)
         pool.now, budget = now + _RECORDED_BURST & random.WORD, budget - _RECORDED_BURST
     share.total_steps[0] += steps
     return left
 
 
-def _keep_paths(paths: _Paths, share: Share, done: NDArray[np.int64], budget: int) -> int:
+def keep_paths(paths: Paths, share: Share, done: NDArray[np.int64], budget: int) -> int:
     """Play again whole episodes of known length, for about `budget` moves. Returns the number left."""
     while done[0] < share.episodes and budget > 0:
         episode, source = done[0], 0

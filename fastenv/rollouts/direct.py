@@ -24,53 +24,61 @@ class DirectPlayer:
         self.kernel: Kernel | None = None
 
     def share_size(self, episodes: int, threads: int) -> int:
-        return min(2**24, max(32, -(-episodes // 64)))
+        """A share costs as much to set up as thousands of quick steps, so there are just enough to balance the load."""
+        return min(2**24, max(32, -(-episodes // (8 * threads - 7))))
 
     def play(self, share: Share) -> Task:
         """Called by one thread at a time. The tasks then run together."""
-        walk = record(
+        walk = self.new_walk()
+        self.kernel = self.kernel or self._bind(share, walk)
+        return self._run(self.kernel, choosing.chooser(self.model, self.policy, self.arguments, walk), share, walk)
+
+    def new_walk(self, **more: Any) -> Any:
+        return record(
             state=(self.model.state_dtype, (self.model.state_width,)),
             mask=(np.int8, (self.model.num_actions,)),
             episode=np.int64,
             step=np.int64,
             earned=np.float64,
             answer=np.float64,  # of a policy, if it was refused
+            **more,
         )
-        self.kernel = self.kernel or self._bind(share, walk)
-        return self._run(self.kernel, choosing.chooser(self.model, self.policy, self.arguments, walk), share, walk)
+
+    def error(self, fault: int, first_episode: int, walk: Any) -> ValueError:
+        where = f"episode {first_episode + walk.episode}, step {walk.step}"
+        if fault == choosing.BAD_ACTION:
+            return choosing.bad_action_error(self.model, walk, where)
+        return contract.fault_error(self.model, fault, where)
 
     def _bind(self, share: Share, walk: Any) -> Kernel:
         model, failure = self.model, None
         if self.policy is not None and backend.compiles(model):
             chooser = choosing.chooser(model, self.policy, self.arguments, walk)
             try:
-                return backend.specialise(_play, backend.rules(model), chooser, share, walk, 0)
+                return backend.specialise(play_on, backend.rules(model), chooser, share, walk, 0)
             except Exception as error:  # Numba lets errors of any class out of its passes
                 failure = error
         # After a failure, this tells whether the model or the policy is to blame.
-        kernel = backend.bind(_play, model, choosing.chooser(model, None, (), walk), share, walk, 0)
+        kernel = backend.bind(play_on, model, choosing.chooser(model, None, (), walk), share, walk, 0)
         if self.policy is None:
             return kernel
         if failure and backend.compiles(model):
             warn_of_plain_python("the policy", failure)
         self.policy = choosing.checking_its_answer(self.policy)
-        return as_plain_python(_play)
+        return as_plain_python(play_on)
 
     def _run(self, kernel: Kernel, chooser: Chooser, share: Share, walk: Any) -> Task:
         for budget in budgets(64 if self.policy is None else 2):
             before = int(walk.episode)
             fault = kernel(backend.rules(self.model), chooser, share, walk, budget)
             if fault:
-                where = f"episode {share.first + walk.episode}, step {walk.step}"
-                if fault == choosing.BAD_ACTION:
-                    raise choosing.bad_action_error(self.model, walk, where)
-                raise contract.fault_error(self.model, fault, where)
+                raise self.error(fault, share.first, walk)
             yield walk.episode - before
             if walk.episode == share.episodes:
                 return
 
 
-def _play(rules: Rules, chooser: Chooser, share: Share, walk: Any, budget: int) -> int:
+def play_on(rules: Rules, chooser: Chooser, share: Share, walk: Any, budget: int) -> int:
     """Go on for `budget` steps and resets. `walk.step` is the next to take, and 0 the reset. Returns a fault."""
     state, mask, recording = walk.state, walk.mask, len(share.final_states) > 0
     episode, step, earned, fault = walk.episode, walk.step, walk.earned, 0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastenv import backend, checks
+from fastenv import backend, checks, cuda
 from fastenv.backend.threads import Task, run_tasks, thread_count
 from fastenv.model import Model, random
 from fastenv.progress import progress_bar
@@ -31,6 +31,7 @@ def rollout(
     max_episode_steps: int | None = None,
     per_episode: bool = True,
     trajectories: bool = False,
+    device: str = "cpu",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Rollout:
@@ -39,7 +40,7 @@ def rollout(
     `policy` is None (uniform over the legal actions), a function `policy(observation, mask, chance, *policy_args)`
     that returns an action or, for a finite model, a table: (rows,) actions or (rows, actions) probabilities.
     `per_episode=False` keeps only totals, and `trajectories=True` every step. `Rollout.join` puts together the
-    results of calls that start at different `first_episode`s.
+    results of calls that start at different `first_episode`s. `device="cuda"` plays the same episodes on a GPU.
     """
     backend.rules(model)
     episodes = checks.whole_number("episodes", episodes, 1, MOST_EPISODES)
@@ -49,7 +50,12 @@ def rollout(
         raise ValueError("trajectories=True keeps every episode, so it cannot go with per_episode=False")
     kept = episodes if per_episode else 0
     checks.require_memory(8 * kept, f"the returns and lengths of {episodes:,} episodes", "pass per_episode=False")
-    player = _player(model, policy, policy_args, limit)
+    on_gpu = cuda.uses_gpu(device)
+    player: Any = _player(model, policy, policy_args, limit)
+    if on_gpu:
+        from fastenv.rollouts.on_gpu import GpuPlayer
+
+        player, threads = GpuPlayer(player, per_episode), 1
     returns, lengths = np.empty(kept, np.float32), np.empty(kept, np.int32)
     size = player.share_size(episodes, threads)
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv.backend.scalars import bits_of
+from fastenv.backend.scalars import add_to, bits_of
 
 _FINEST, _COARSEST, _BIAS, _FRACTION_BITS = -149, 160, 1023, 52
 _HALF = 26  # a significand goes in as two halves, so that a digit takes 2**36 additions
@@ -26,8 +26,8 @@ def add(digits: Digits, amount: float) -> None:
         bits = bits_of(np.float64(abs(amount)))
         place = (bits >> _FRACTION_BITS) - _BIAS - _FINEST
         significand = (bits & (1 << _FRACTION_BITS) - 1 | 1 << _FRACTION_BITS) * (1 if amount > 0 else -1)
-        digits[place] += significand & (1 << _HALF) - 1
-        digits[place + _HALF] += significand >> _HALF
+        add_to(digits, place, significand & (1 << _HALF) - 1)
+        add_to(digits, place + _HALF, significand >> _HALF)
 
 
 def value(digits: Digits) -> Fraction:

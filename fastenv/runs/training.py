@@ -5,10 +5,11 @@ import datetime
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fastenv import tabular
+from fastenv import cuda, tabular
 from fastenv.backend.threads import deferred_interrupt, thread_count
 from fastenv.runs.curves import Curve
 from fastenv.runs.layout import DEFAULT_FOLDER, RunFiles
@@ -45,11 +46,13 @@ def train(
     folder: str | Path = DEFAULT_FOLDER,
     *,
     log: bool = True,
+    device: str = "cpu",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> list[Outcome]:
     """Train and save each request. Ctrl-C saves the run in hand, and raises `Stopped`."""
-    job = _Job(Path(folder), log, thread_count(threads), progress)
+    cuda.uses_gpu(device)  # refuses before anything is written
+    job = _Job(Path(folder), log, device=device, threads=thread_count(threads), progress=progress)
     require_room(job.folder, requests)
     try:
         return [job.carry_out(request) for request in requests]
@@ -64,8 +67,8 @@ def best_of(outcomes: Sequence[Outcome]) -> Outcome | None:
 
 
 class _Job:
-    def __init__(self, folder: Path, log: bool, threads: int, progress: bool | None) -> None:
-        self.folder, self.log, self.threads, self.progress = folder, log, threads, progress
+    def __init__(self, folder: Path, log: bool, **options: Any) -> None:
+        self.folder, self.log, self.options = folder, log, options
         self.saved: list[RunFiles] = []
         self.unfinished: RunFiles | None = None
         self.solve = functools.cache(solution_if_bounded)
@@ -77,9 +80,7 @@ class _Job:
         watch = request.agent if self.log or tabular.ALGORITHMS[settings.algorithm].has_traces else None
         run = None
         try:
-            run = tabular.train(
-                model, **vars(settings), q=request.q, watch=watch, threads=self.threads, progress=self.progress
-            )
+            run = tabular.train(model, **vars(settings), q=request.q, watch=watch, **self.options)
         except tabular.Interrupted as interrupted:
             run = interrupted.run
             raise

@@ -44,12 +44,17 @@ Sampler = Searchable | Tree
 
 def make_sampler(transitions: Transitions) -> Sampler:
     """The fastest layout that fits. A source with no outcomes gives some valid successor."""
+    flat = merged(transitions)
+    return _tree(flat) or flat
+
+
+def merged(transitions: Transitions) -> Searchable:
+    """A sampler in which neighbouring outcomes with the same successor and reward are one."""
     least, reachable = _thresholds(transitions)
     kept = np.flatnonzero(reachable)
     successor, reward = transitions.successor[kept], transitions.reward[kept]
     repeats = (least[kept][1:] > 0) & (successor[1:] == successor[:-1]) & (reward[1:] == reward[:-1])
-    merged = _searchable(transitions, least, np.delete(kept, np.flatnonzero(repeats) + 1))
-    return _tree(merged) or merged
+    return _searchable(transitions, least, np.delete(kept, np.flatnonzero(repeats) + 1))
 
 
 def searchable(transitions: Transitions) -> tuple[Searchable, NDArray[np.int64]]:

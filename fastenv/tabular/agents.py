@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
+from fastenv.backend import Constant
 from fastenv.backend.simd import ROW_SLACK, WIDTH, aligned_zeros, record
 from fastenv.model import Model, random
 from fastenv.tabular import traces
@@ -16,6 +17,8 @@ from fastenv.tabular.results import Run, StepLog
 from fastenv.tabular.settings import DEFAULTS, Settings
 
 MOST_CELLS = 2**31  # in the tables of one job, whose lanes address them with 32 bits
+ROUND_SECONDS = 0.2
+GRACE_SECONDS = 0.6  # that a round gets to finish after Ctrl-C
 _LOG_ROOM = 2**14
 
 
@@ -39,6 +42,17 @@ class Agents:
         self.steps: list[int] = []  # threads only append
         self.logged: list[NDArray[np.void]] = []
         self.watched_traces = np.zeros(cells if watch is not None else 0, np.float32)
+
+    def method_of(self, width: int, update: Any) -> Method:
+        settings = self.settings
+        return Method(
+            width=Constant(width),
+            shared=Constant(settings.envs > 1),
+            thinned=Constant(self.thinned),
+            decays=Constant(bool(np.any(settings.epsilon_decay != 1) or np.any(settings.alpha_decay != 1))),
+            algorithm=self.algorithm,
+            update=update,
+        )
 
     def job(self, method: Method, sampler: Any, reset_source: int, agents: range, until: int, pools: int) -> Job:
         settings, envs, first, last = self.settings, self.settings.envs, agents.start, agents.stop

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv.backend.simd import append_lanes, convert, span, where
+from fastenv.backend.simd import Lanes, append_lanes, convert, span, where
 from fastenv.model import random
 from fastenv.tabular import seating
 from fastenv.tabular.algorithms import epsilon_greedy
@@ -46,20 +46,26 @@ def _tick(job: Job, pool: Any, first_trace: int) -> None:
 
 def _step_environments(job: Job, pool: Any) -> None:
     for group in range(pool.groups):
-        at = span(group, job.method.width)
-        mixed = random.mix(pool.low[at], pool.high[at], pool.clock[at])
-        successor, reward = job.sampler.pick(job.sampler, pool.source[at], random.bits_for(mixed, random.OUTCOME))
-        pool.mixed[at], pool.successor[at], pool.reward[at] = mixed, successor, reward
-        pool.row[at] = pool.table[at] + (successor >> 1) * len(pool.values)
+        step_span(job, pool, span(group, job.method.width))
+
+
+def step_span(job: Job, pool: Any, at: Lanes) -> None:
+    mixed = random.mix(pool.low[at], pool.high[at], pool.clock[at])
+    successor, reward = job.sampler.pick(job.sampler, pool.source[at], random.bits_for(mixed, random.OUTCOME))
+    pool.mixed[at], pool.successor[at], pool.reward[at] = mixed, successor, reward
+    pool.row[at] = pool.table[at] + (successor >> 1) * len(pool.values)
 
 
 def choose(job: Job, pool: Any) -> None:
     for group in range(pool.groups):
-        at = span(group, job.method.width)
-        mixed = pool.mixed[at]
-        explore = random.bits_for(mixed, random.EXPLORATION) >> 1 < pool.explore_below[at]
-        action, value = epsilon_greedy(pool.values, at, explore, random.bits_for(mixed, random.ACTION))
-        pool.next_source[at], pool.next_value[at] = pool.row[at] - pool.table[at] + action, value
+        choose_in_span(pool, span(group, job.method.width))
+
+
+def choose_in_span(pool: Any, at: Lanes) -> None:
+    mixed = pool.mixed[at]
+    explore = random.bits_for(mixed, random.EXPLORATION) >> 1 < pool.explore_below[at]
+    action, value = epsilon_greedy(pool.values, at, explore, random.bits_for(mixed, random.ACTION))
+    pool.next_source[at], pool.next_value[at] = pool.row[at] - pool.table[at] + action, value
 
 
 def log_step(job: Job, pool: Any, lane: int) -> None:
@@ -71,16 +77,22 @@ def log_step(job: Job, pool: Any, lane: int) -> None:
 
 
 def _move_on(job: Job, pool: Any) -> int:
-    """S, A ← S', A'. Queues the lanes whose episode has ended, and returns how many."""
+    """Queues the lanes whose episode has ended, and returns how many."""
     count = 0
     for group in range(pool.groups):
         at = span(group, job.method.width)
-        low, clock = pool.low[at], pool.clock[at]
-        ended = has_ended(job, pool, at)
-        pool.source[at], pool.value[at] = (where(ended, job.reset_source, pool.next_source[at]), pool.next_value[at])
-        pool.last_clock[at], pool.clock[at] = clock, where(ended, 0, clock + random.TICK)
-        pool.low[at] = where(ended, random.later_episode(low, 1), low)
-        earned = pool.earned[at] + convert(pool.reward[at], np.float64)
-        pool.last_earned[at], pool.earned[at] = earned, where(ended, 0, earned)
+        ended = move_span_on(job, pool, at)
         count = append_lanes(pool.queue, count, ended & (pool.learner[at] != IDLE), group * job.method.width)
     return count
+
+
+def move_span_on(job: Job, pool: Any, at: Lanes) -> Lanes:
+    """S, A ← S', A'. Returns where an episode has ended."""
+    low, clock = pool.low[at], pool.clock[at]
+    ended = has_ended(job, pool, at)
+    pool.source[at], pool.value[at] = (where(ended, job.reset_source, pool.next_source[at]), pool.next_value[at])
+    pool.last_clock[at], pool.clock[at] = clock, where(ended, 0, clock + random.TICK)
+    pool.low[at] = where(ended, random.later_episode(low, 1), low)
+    earned = pool.earned[at] + convert(pool.reward[at], np.float64)
+    pool.last_earned[at], pool.earned[at] = earned, where(ended, 0, earned)
+    return ended

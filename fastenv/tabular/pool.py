@@ -69,21 +69,21 @@ class Job(NamedTuple):
     watched_traces: NDArray[np.float32]  # flat; as they stood at the end of its latest episode
 
 
-def make_pools(count: int, actions: int, vectors: int) -> NDArray[np.void]:
-    words, reals = (np.uint32, LANES), (np.float32, LANES)
+def make_pools(count: int, actions: int, vectors: int, lanes: int = LANES) -> NDArray[np.void]:
+    words, reals = (np.uint32, (lanes,)), (np.float32, (lanes,))
     return records(
         count,
         groups=np.int64,  # the vectors that hold a busy lane
         watched=np.int64,  # 1 + the lane of the watched learner, or 0
         learner=words,  # or IDLE
         episode=words,
-        history=(np.int64, LANES),  # where the agent's entries start
+        history=(np.int64, (lanes,)),  # where the agent's entries start
         table=words,  # where the agent's table starts in `q`
         low=words,
         high=words,
         clock=words,
         mixed=words,  # this tick's random numbers
-        earned=(np.float64, LANES),
+        earned=(np.float64, (lanes,)),
         epsilon=reals,
         explore_below=words,  # ε × 2**31
         alpha=reals,
@@ -94,18 +94,18 @@ def make_pools(count: int, actions: int, vectors: int) -> NDArray[np.void]:
         successor=words,  # the slot of S'
         reward=reals,
         row=words,  # where Q(S', ·) starts in `q`
-        values=(np.float32, (actions, LANES)),
+        values=(np.float32, (actions, lanes)),
         next_source=words,
         next_value=reals,
         target=reals,
-        current=(np.float32, (1, LANES)),  # Q(S, A), read again
+        current=(np.float32, (1, lanes)),  # Q(S, A), read again
         change=reals,
         reach=words,  # the leading vectors of the table that may hold a trace
         decay=reals,  # of the traces, in this step
         cell=words,  # the place in `q` to write
         last_clock=words,  # before this tick
-        last_earned=(np.float64, LANES),  # after it
-        queue=(np.uint32, LANES + WIDTH),  # of lanes
+        last_earned=(np.float64, (lanes,)),  # after it
+        queue=(np.uint32, lanes + WIDTH),  # of lanes
         queued=(np.uint32, vectors + 1),  # lanes in the queue, up to each reach
     )
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastenv.backend.scalars import add_to
 from fastenv.model import random
 from fastenv.tabular.pool import IDLE, LANES, Job
 
@@ -19,20 +20,26 @@ def end_episodes(job: Job, pool: Any, count: int) -> None:
     """For the first `count` lanes in the pool's queue."""
     steps = 0
     for lane in pool.queue[:count]:
-        episode, length = np.int64(pool.episode[lane]), random.step_at(np.int64(pool.last_clock[lane]))
-        if job.method.thinned:
-            entry = np.uint64(pool.history[lane] + episode // job.every)
-            job.returns[entry] += pool.last_earned[lane]
-            job.lengths[entry] += length
-        else:
-            entry = np.uint64(pool.history[lane] + episode)
-            job.returns[entry], job.lengths[entry] = pool.last_earned[lane], length
-        pool.episode[lane], steps = episode + 1, steps + length
-        if job.method.decays:
-            _decay(pool, lane, job.learners[pool.learner[lane]])
-        if episode + 1 == job.until:
+        steps += end_episode(job, pool, lane)
+        if pool.episode[lane] == job.until:
             _replace(job, pool, lane)
     job.tally.episodes, job.tally.steps = job.tally.episodes + count, job.tally.steps + steps
+
+
+def end_episode(job: Job, pool: Any, lane: int) -> int:
+    """Returns its length."""
+    episode, length = np.int64(pool.episode[lane]), random.step_at(np.int64(pool.last_clock[lane]))
+    if job.method.thinned:
+        entry = np.uint64(pool.history[lane] + episode // job.every)
+        add_to(job.returns, entry, pool.last_earned[lane])
+        add_to(job.lengths, entry, length)
+    else:
+        entry = np.uint64(pool.history[lane] + episode)
+        job.returns[entry], job.lengths[entry] = pool.last_earned[lane], length
+    pool.episode[lane] = episode + 1
+    if job.method.decays:
+        _decay(pool, lane, job.learners[pool.learner[lane]])
+    return length
 
 
 def note_progress(job: Job, pool: Any) -> None:
@@ -63,6 +70,10 @@ def _seat_next(job: Job, pool: Any, lane: int) -> None:
         pool.learner[lane] = IDLE
         return
     job.tally.seated, job.tally.busy = index + 1, job.tally.busy + 1
+    seat(job, pool, lane, index)
+
+
+def seat(job: Job, pool: Any, lane: int, index: int) -> None:
     learner, agent = job.learners[index], index // job.envs if job.method.shared else index
     pool.learner[lane], pool.episode[lane] = index, learner["episodes"]
     pool.table[lane], pool.history[lane] = agent * job.stride, agent * job.entries

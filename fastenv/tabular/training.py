@@ -9,21 +9,18 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike, NDArray
 
-from fastenv import backend, checks
-from fastenv.backend import Constant
+from fastenv import backend, checks, cuda
 from fastenv.backend.simd import WIDTH
 from fastenv.backend.threads import Interrupt, Task, budgets, deferred_interrupt, run_tasks, thread_count
 from fastenv.model import Model
 from fastenv.progress import progress_bar
 from fastenv.tabular import environments, exact, kernel, traces, updates
-from fastenv.tabular.agents import MOST_CELLS, Agents, warn_of_divergence
+from fastenv.tabular.agents import GRACE_SECONDS, MOST_CELLS, ROUND_SECONDS, Agents, warn_of_divergence
 from fastenv.tabular.algorithms import ALGORITHMS
 from fastenv.tabular.pool import LANES, Job, Method, make_pools
 from fastenv.tabular.results import Interrupted, Run
 from fastenv.tabular.settings import Settings
 
-_ROUND_SECONDS = 0.2
-_GRACE_SECONDS = 0.6  # that a round gets to finish after Ctrl-C
 _MOST_SCALAR_LEARNERS = 2
 
 
@@ -48,6 +45,7 @@ def train(
     max_episode_steps: int | None = None,
     record_every: int = 1,
     watch: int | None = None,
+    device: str = "cpu",
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Run:
@@ -57,6 +55,7 @@ def train(
     After each episode, ε ← max(ε × epsilon_decay, epsilon_min), and likewise α. `q` is the table to start
     from, and `first_episode` the number of episodes behind it. `record_every` thins the history, and
     `watch` logs every step of that agent. Ctrl-C raises `Interrupted`, which holds the run so far.
+    `device="cuda"` gives each agent a thread of the GPU, and needs a model and `envs=1`.
 
     In place of a model, a Gymnasium `VectorEnv` with `Discrete` spaces is dealt out among the agents.
     """
@@ -76,6 +75,8 @@ def train(
         "alpha_decay": alpha_decay,
         "alpha_min": alpha_min,
     }
+    if (on_gpu := cuda.uses_gpu(device)) and not (isinstance(model, Model) and envs in (None, 1)):
+        raise ValueError("on the device cuda each agent learns from one environment of a model: use the device cpu")
     if not isinstance(model, Model):
         return environments.train(model, algorithm, envs, options, q, watch, progress)
     table = exact.single_player_table(model)
@@ -83,15 +84,26 @@ def train(
     if watch is not None:
         watch = checks.whole_number("watch", watch, 0, settings.agents - 1)
     first_q = exact.checked_q(table, 0.0 if q is None else q, settings.agents)
-    training = _Training(model, settings, first_q, watch, thread_count(threads))
+    training: Any
+    if on_gpu:
+        from fastenv.tabular.on_gpu import GpuTraining
+
+        training = GpuTraining(table, settings, first_q, watch)
+    else:
+        training = _Training(model, settings, first_q, watch, thread_count(threads))
     total = settings.agents * settings.envs * settings.episodes
     with deferred_interrupt() as interrupt, progress_bar(f"{model.name}: {algorithm}", total, progress) as report:
         started = time.perf_counter()
         (training.run_shared if settings.envs > 1 else training.run_independent)(report, interrupt)
-        run = training.finish(time.perf_counter() - started)
+        run = _finish(model, training, time.perf_counter() - started)
     if interrupt.waited():
         raise Interrupted(run)
     return run
+
+
+def _finish(model: Model, agents: Agents, seconds: float) -> Run:
+    warn_of_divergence(exact.diverged(exact.single_player_table(model), agents.q))
+    return agents.result(model, seconds)
 
 
 class _Training(Agents):
@@ -113,10 +125,10 @@ class _Training(Agents):
         threads = min(self.threads, -(-agents // self.method.width), max(1, agents * episodes // 2000))
         parts = max(threads * min(4, max(1, agents // (threads << 12))), -(-agents // (MOST_CELLS // self.stride)))
         bounds = [agents * part // parts for part in range(parts + 1)]
-        for budget in budgets(max(1, 2**28 // (max(agents, LANES) * longest)), _ROUND_SECONDS):
+        for budget in budgets(max(1, 2**28 // (max(agents, LANES) * longest)), ROUND_SECONDS):
             done = min(done + budget, episodes)
             tasks = (self._task(first, last, done) for first, last in itertools.pairwise(bounds))
-            run_tasks(tasks, threads, report, lambda: interrupt.waited(_GRACE_SECONDS))
+            run_tasks(tasks, threads, report, lambda: interrupt.waited(GRACE_SECONDS))
             if done == episodes or interrupt.waited():
                 return
 
@@ -127,10 +139,6 @@ class _Training(Agents):
         while not interrupt.waited() and self.learners["episodes"].min() < settings.episodes:
             stretches = (itertools.islice(task, 16) for task in tasks)
             run_tasks(stretches, min(self.threads, settings.agents), report, interrupt.waited)
-
-    def finish(self, seconds: float) -> Run:
-        warn_of_divergence(exact.diverged(self.table, self.q))
-        return self.result(self.model, seconds)
 
     def _task(self, first: int, last: int, until: int) -> Task:
         job, pools = self._job(first, last, until)
@@ -149,11 +157,5 @@ class _Training(Agents):
         settings, shared = self.settings, self.settings.envs > 1
         learners = settings.envs if shared else settings.agents
         in_turn = shared or self.algorithm.has_traces
-        return Method(
-            width=Constant(1 if learners <= _MOST_SCALAR_LEARNERS else 2 * WIDTH),
-            shared=Constant(shared),
-            thinned=Constant(self.thinned),
-            decays=Constant(bool(np.any(settings.epsilon_decay != 1) or np.any(settings.alpha_decay != 1))),
-            algorithm=self.algorithm,
-            update=updates.with_dense_traces if self.dense else updates.in_turn if in_turn else updates.one_step,
-        )
+        update = updates.with_dense_traces if self.dense else updates.in_turn if in_turn else updates.one_step
+        return self.method_of(1 if learners <= _MOST_SCALAR_LEARNERS else 2 * WIDTH, update)

@@ -20,7 +20,7 @@ def one_step(job: Job, pool: Any, first_trace: int) -> None:
     for group in range(pool.groups):
         at = span(group, job.method.width)
         value, source, row = pool.value[at], pool.source[at], pool.row[at]
-        value = value + td_change(value, _target(job, pool, at), pool.alpha[at])
+        value = value + td_change(value, target_of(job, pool, at), pool.alpha[at])
         # A lane that is resetting writes back what it has just read, which is cheaper than a branch.
         resetting = source == job.reset_source
         cell, value = (where(resetting, row, pool.table[at] + source), where(resetting, pool.values[0][at], value))
@@ -53,8 +53,8 @@ def with_dense_traces(job: Job, pool: Any, first_trace: int) -> None:
     for group in range(pool.groups):
         at = span(group, width)
         load_rows(job.q, pool.cell, at, pool.current)
-        pool.change[at] = td_change(pool.current[0][at], _target(job, pool, at), pool.alpha[at])
-        pool.decay[at] = _trace_decay(job, pool, at)
+        pool.change[at] = td_change(pool.current[0][at], target_of(job, pool, at), pool.alpha[at])
+        pool.decay[at] = trace_decay_of(job, pool, at)
     for reach in range(1, job.traces.vectors + 1):
         _sweep_tables(job, pool, reach)
     _keep_watched_traces(job, pool, first_trace)
@@ -80,33 +80,38 @@ def in_turn(job: Job, pool: Any, first_trace: int) -> None:
     algorithm, count = job.method.algorithm, 0
     for group in range(pool.groups):
         at = span(group, job.method.width)
-        pool.target[at] = _target(job, pool, at)
+        pool.target[at] = target_of(job, pool, at)
         if algorithm.has_traces:
-            pool.decay[at] = _trace_decay(job, pool, at)
+            pool.decay[at] = trace_decay_of(job, pool, at)
         count = append_lanes(pool.queue, count, _is_learning(job, pool, at), group * job.method.width)
     for lane in pool.queue[:count]:
-        table, cell = job.q[pool.table[lane] :], pool.source[lane]
-        change = td_change(table[cell], pool.target[lane], pool.alpha[lane])
-        if algorithm.has_traces:
-            traces.follow_list(job.traces, first_trace + lane, table, cell, change, pool.decay[lane])
-        else:
-            table[cell] += change
+        update_lane(job, pool, lane, first_trace, job.q[pool.table[lane] :])
     if algorithm.has_traces:
         _keep_watched_traces(job, pool, first_trace)
     if not algorithm.chooses_first:
         read_rows(job, pool)
 
 
+def update_lane(job: Job, pool: Any, lane: int, first_trace: int, table: Any) -> None:
+    """Once the lane's target is set, and the decay of its traces."""
+    cell = pool.source[lane]
+    change = td_change(table[cell], pool.target[lane], pool.alpha[lane])
+    if job.method.algorithm.has_traces:
+        traces.follow_list(job.traces, first_trace + lane, table, cell, change, pool.decay[lane])
+    else:
+        table[cell] += change
+
+
 def _is_learning(job: Job, pool: Any, at: Lanes) -> Lanes:
     return (pool.source[at] != job.reset_source) & (pool.learner[at] != IDLE)
 
 
-def _target(job: Job, pool: Any, at: Lanes) -> Lanes:
+def target_of(job: Job, pool: Any, at: Lanes) -> Lanes:
     outlook = job.method.algorithm.outlook(pool.values, at, pool.next_value[at], pool.epsilon[at])
     return td_target(pool.reward[at], pool.gamma[at], outlook, pool.successor[at] & 1 != 0)
 
 
-def _trace_decay(job: Job, pool: Any, at: Lanes) -> Lanes:
+def trace_decay_of(job: Job, pool: Any, at: Lanes) -> Lanes:
     """γ λ; or 0, which clears the traces, at the end of an episode and where Watkins's rule cuts them."""
     clears = has_ended(job, pool, at) & (pool.learner[at] != job.watched & IDLE)
     if job.method.algorithm.cuts_traces:

@@ -12,6 +12,7 @@ from fastenv.model import Model, ModelFault, random
 from fastenv.model import rules as contract
 from fastenv.model.rules import Rules
 from fastenv.vector.frame import DISABLED, FAULT, NEEDS_RESET, NEXT_STEP, STEPPED, Frame
+from fastenv.vector.widths import with_width
 
 
 class Envs(NamedTuple):
@@ -21,6 +22,8 @@ class Envs(NamedTuple):
     age: NDArray[np.int32]
     ended: NDArray[np.bool_]
     fault: NDArray[np.int64]  # (2,): the environment and the code
+    width: int = 0  # this and the next are compiled into `advance`
+    observation_size: int = 0
 
 
 @dataclasses.dataclass
@@ -34,7 +37,8 @@ class Direct:
     def of(cls, model: Model, count: int, limit: int) -> "Direct":
         states, earlier = np.zeros((2, count, model.state_width), model.state_dtype)
         age, ended = np.zeros(count, np.int32), np.zeros(count, np.bool_)
-        return cls(model, Envs(limit, states, earlier, age, ended, np.zeros(2, np.int64)))
+        sizes = backend.Constant(model.state_width), backend.Constant(model.observation_size)
+        return cls(model, Envs(limit, states, earlier, age, ended, np.zeros(2, np.int64), *sizes))
 
     @property
     def world(self) -> Rules:
@@ -56,52 +60,41 @@ class Direct:
 
     def error(self, actions: Any) -> ModelFault:
         index, fault = self.envs.fault
-        doing = "reset" if actions is None else f"action {self.model.action_names[actions[index]]}"
-        return contract.fault_error(self.model, fault, f"environment {index}, {doing}")
+        return fault_error(self.model, fault, index, actions)
 
     @staticmethod
     def advance(rules: Rules, frame: Frame, envs: Envs, out: Any) -> int:
-        count = len(envs.states)
+        states, earlier = with_width(envs.states, envs.width), with_width(envs.earlier, envs.width)
+        observations = with_width(out.observations, envs.observation_size)
+        count, masks = len(states), with_width(out.masks, frame.num_actions)
+        envs = Envs(envs.limit, states, earlier, envs.age, envs.ended, envs.fault, 0, 0)
         if frame.mode == DISABLED and _any(envs.ended):
             return NEEDS_RESET
         # The model may refuse an action, so the clocks and keys move only once every state has.
         for index in range(count):
-            state, low, high = envs.states[index], frame.low[index], frame.high[index]
-            contract.copy_row(state, envs.earlier[index])
-            if frame.mode == NEXT_STEP and envs.ended[index]:
-                reward, fault = 0.0, contract.start(rules, state, random.later_episode(int(low), 1), high)
-            else:
-                reward, fault = contract.advance(rules, state, frame.actions[index], low, high, envs.age[index] + 1)
-            out.rewards[index] = reward
+            fault = move(rules, frame, envs, out, index)
             if fault:
                 for undone in range(index + 1):
                     contract.copy_row(envs.earlier[undone], envs.states[undone])
                 envs.fault[0], envs.fault[1] = index, fault
                 return FAULT
         for index in range(count):
-            state, restarted = envs.states[index], frame.mode == NEXT_STEP and envs.ended[index]
-            age = 0 if restarted else min(envs.age[index] + 1, random.MAX_STEPS)
-            terminated, truncated = not restarted and rules.terminal(rules.params, state), age >= envs.limit
-            out.terminated[index], out.truncated[index] = terminated, truncated
-            ended = terminated | truncated
-            if frame.keep_final(rules, state, out, index, ended):
-                contract.start(rules, state, random.later_episode(int(frame.low[index]), 1), frame.high[index])
-                age, ended, restarted = 0, False, True
-            frame.low[index] = random.later_episode(int(frame.low[index]), int(restarted))
-            envs.age[index], envs.ended[index] = age, ended
-            _show(rules, state, out, index)
+            settle(rules, frame, envs, out, index)
+        for index in range(count):
+            contract.write_observation(rules, states[index], observations[index])
+            contract.write_mask(rules, states[index], masks[index])
+            out.has_mask[index] = True
         return STEPPED
 
     @staticmethod
     def reset(rules: Rules, frame: Frame, envs: Envs, out: Any, chosen: NDArray[np.bool_]) -> int:
         for index in range(len(chosen)):
             if chosen[index]:
-                fault = contract.start(rules, envs.states[index], frame.low[index], frame.high[index])
+                fault = restart(rules, frame, envs, index)
                 if fault:
                     envs.fault[0], envs.fault[1] = index, fault
                     return FAULT
-                envs.age[index], envs.ended[index] = 0, False
-            _show(rules, envs.states[index], out, index)
+            show(rules, envs.states[index], out, index)
         return STEPPED
 
     @staticmethod
@@ -120,7 +113,45 @@ class Direct:
         return False
 
 
-def _show(rules: Rules, state: NDArray[Any], out: Any, index: int) -> None:
+def fault_error(model: Model, fault: int, index: int, actions: Any) -> ModelFault:
+    doing = "reset" if actions is None else f"action {model.action_names[actions[index]]}"
+    return contract.fault_error(model, fault, f"environment {index}, {doing}")
+
+
+def move(rules: Rules, frame: Frame, envs: Envs, out: Any, index: int) -> int:
+    """The part of a step that can be taken back. Returns a fault, or 0."""
+    state, low, high = envs.states[index], frame.low[index], frame.high[index]
+    contract.copy_row(state, envs.earlier[index])
+    if frame.mode == NEXT_STEP and envs.ended[index]:
+        reward, fault = 0.0, contract.start(rules, state, random.later_episode(int(low), 1), high)
+    else:
+        reward, fault = contract.advance(rules, state, frame.actions[index], low, high, envs.age[index] + 1)
+    out.rewards[index] = reward
+    return fault
+
+
+def settle(rules: Rules, frame: Frame, envs: Envs, out: Any, index: int) -> None:
+    """The rest of the step."""
+    state, restarted = envs.states[index], frame.mode == NEXT_STEP and envs.ended[index]
+    age = 0 if restarted else min(envs.age[index] + 1, random.MAX_STEPS)
+    terminated, truncated = not restarted and rules.terminal(rules.params, state), age >= envs.limit
+    out.terminated[index], out.truncated[index] = terminated, truncated
+    ended = terminated | truncated
+    if frame.keep_final(rules, state, out, index, ended):
+        contract.start(rules, state, random.later_episode(int(frame.low[index]), 1), frame.high[index])
+        age, ended, restarted = 0, False, True
+    frame.low[index] = random.later_episode(int(frame.low[index]), int(restarted))
+    envs.age[index], envs.ended[index] = age, ended
+
+
+def restart(rules: Rules, frame: Frame, envs: Envs, index: int) -> int:
+    fault = contract.start(rules, envs.states[index], frame.low[index], frame.high[index])
+    if not fault:
+        envs.age[index], envs.ended[index] = 0, False
+    return fault
+
+
+def show(rules: Rules, state: NDArray[Any], out: Any, index: int) -> None:
     contract.write_observation(rules, state, flat_row(out.observations, index))
     contract.write_mask(rules, state, out.masks[index])
     out.has_mask[index] = True

@@ -39,10 +39,8 @@ class Engine:
         backend.rules(model)
         self.model, self.limit, self.mode, self.copy = model, limit, mode, copy
         self.count = checks.whole_number("num_envs", count, 1, MOST_ENVS)
-        state = model.state_width * np.dtype(model.state_dtype).itemsize
-        seen = model.observation_size * np.dtype(model.observation_space.dtype).itemsize + model.num_actions
-        size = self.count * (64 + 2 * state + seen * (4 if mode == frame.SAME_STEP else 2))
-        checks.require_memory(size, f"{self.count:,} environments", "use fewer")
+        checks.require_memory(size_of(model, self.count, mode), f"{self.count:,} environments", "use fewer")
+        self._layout = results_layout(model, self.count, mode)
         self.stepper = Packed.of(model, self.count, limit, mode) or Direct.of(model, self.count, limit)
         padded = -(-self.count // frame.SPAN) * frame.SPAN
         self.low, self.high = aligned_zeros(padded, np.uint32), aligned_zeros(padded, np.uint32)
@@ -82,14 +80,7 @@ class Engine:
     def reset(self, seeded: NDArray[np.bool_], seeds: NDArray[np.uint64], chosen: NDArray[np.bool_]) -> Any:
         """Start the next episode of each chosen environment, or the first of its seed if it has one."""
         with self._lock:
-            if not self.started and not chosen.all():
-                raise ResetNeeded("the first reset must reset every environment")
-            low, high = self.low[: self.count], self.high[: self.count]
-            if not self.started and not seeded.all():
-                low[:], high[:] = random.lane_keys(checks.seed_or_entropy(None), np.arange(self.count))
-            low[chosen] = random.later_episode(low[chosen], 1)
-            if (anew := chosen & seeded).any():
-                low[anew], high[anew] = random.lane_keys(seeds[anew], 0)
+            set_keys(self.low[: self.count], self.high[: self.count], self.started, seeded, seeds, chosen)
             results = self._frame.results_template._make(self._allocate() if self.copy else self._spare)
             padded = np.append(chosen, np.ones(len(self._envs.age) - self.count, np.bool_))
             if self._reset(self._world, self._frame, self._envs, results, padded):
@@ -100,7 +91,7 @@ class Engine:
     def _connect(self) -> None:
         """Compile the kernels, and make their arguments."""
         stepper = self.stepper
-        template = (frame.SameStepResults if self.mode == frame.SAME_STEP else frame.Results)._make(self._allocate())
+        template = self._layout._make(self._allocate())
         self._world, self._envs = stepper.world, stepper.envs
         self._frame = frame.Frame(
             mode=Constant(self.mode),
@@ -127,17 +118,8 @@ class Engine:
         self._handed_out = self._allocate() if self.copy else self._spare
 
     def _allocate(self) -> Any:
-        count, model = self.count, self.model
-        new: Any = np.empty if count < _LEAST_ALIGNED_ENVS else aligned_zeros
-        seen, masks = (
-            ((count, *model.observation_shape), model.observation_space.dtype),
-            ((count, model.num_actions), np.int8),
-        )
-        flags = count, np.bool_
-        arrays = new(*seen), new(count, np.float32), new(*flags), new(*flags), new(*masks), new(*flags)
-        if self.mode != frame.SAME_STEP:
-            return arrays
-        return *arrays, new(*seen), new(*masks), new(*flags), new(*flags), new(*flags)
+        new: Any = np.empty if self.count < _LEAST_ALIGNED_ENVS else aligned_zeros
+        return tuple([new(shape, dtype) for shape, dtype in self._layout])
 
     def _retry(self, status: int, results: Any, actions: Any) -> Any:
         if status == frame.RESULTS_IN_USE:
@@ -151,6 +133,33 @@ class Engine:
         if status:
             raise self.stepper.error(actions)  # type: ignore[union-attr]
         return results
+
+
+def size_of(model: Model, count: int, mode: int) -> int:
+    state = model.state_width * np.dtype(model.state_dtype).itemsize
+    seen = model.observation_size * np.dtype(model.observation_space.dtype).itemsize + model.num_actions
+    return count * (64 + 2 * state + seen * (4 if mode == frame.SAME_STEP else 2))
+
+
+def results_layout(model: Model, count: int, mode: int) -> Any:
+    """The shape and dtype of each array of the results."""
+    seen = (count, *model.observation_shape), model.observation_space.dtype
+    masks, flags = ((count, model.num_actions), np.int8), ((count,), np.bool_)
+    arrays: Any = seen, ((count,), np.float32), flags, flags, masks, flags
+    if mode != frame.SAME_STEP:
+        return frame.Results._make(arrays)
+    return frame.SameStepResults._make((*arrays, seen, masks, flags, flags, flags))
+
+
+def set_keys(low: Any, high: Any, started: bool, seeded: Any, seeds: Any, chosen: NDArray[np.bool_]) -> None:
+    """Give each chosen environment the key of its next episode, or of the first of its seed if it has one."""
+    if not started and not chosen.all():
+        raise ResetNeeded("the first reset must reset every environment")
+    if not started and not seeded.all():
+        low[:], high[:] = random.lane_keys(checks.seed_or_entropy(None), np.arange(len(low)))
+    low[chosen] = random.later_episode(low[chosen], 1)
+    if (anew := chosen & seeded).any():
+        low[anew], high[anew] = random.lane_keys(seeds[anew], 0)
 
 
 def _refuse_to_step(*_: Any) -> int:

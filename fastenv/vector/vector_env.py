@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from fastenv import backend, conventions
+from fastenv import backend, conventions, cuda
 from fastenv.model import Model
 from fastenv.vector import frame, rendering
 from fastenv.vector.engine import Engine
@@ -28,7 +27,12 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     `max_episode_steps` defaults to the model's limit, and −1 lifts it. With `copy=False`, every call
     returns the same arrays and overwrites them. Bad input or a fault leaves every environment as it was.
+
+    With `device="cuda"` the environments and the results stay on the GPU. `arrays` then says whose arrays
+    the results are: "torch", "cupy" or "jax". By default they offer DLPack and the CUDA array interface.
     """
+
+    _on_gpu, device = False, "cpu"  # of one that was pickled before there was a choice
 
     def __init__(
         self,
@@ -39,13 +43,24 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         copy: bool = True,
         render_mode: str | None = None,
+        device: str = "cpu",
+        arrays: str | None = None,
     ) -> None:
         backend.rules(model)
         self.model, self.render_mode, self.copy = model, render_mode, copy
         self.autoreset_mode = conventions.autoreset_mode(autoreset_mode)
         self.metadata = {**rendering.metadata(model, render_mode), "autoreset_mode": self.autoreset_mode}
         self.max_episode_steps = model.time_limit(max_episode_steps)
-        self._engine = Engine(model, num_envs, self.max_episode_steps, _MODES[self.autoreset_mode], copy)
+        self._on_gpu, self.device = cuda.uses_gpu(device), str(device)
+        arguments = model, num_envs, self.max_episode_steps, _MODES[self.autoreset_mode], copy
+        if self._on_gpu:
+            from fastenv.vector.on_gpu import GpuEngine
+
+            self._engine: Any = GpuEngine(*arguments, arrays)
+        elif arrays is None:
+            self._engine = Engine(*arguments)
+        else:
+            raise ValueError(f"arrays={arrays!r} is for the device cuda: on the CPU the results are NumPy's")
         self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
         self.num_envs = self._engine.count
         self.single_observation_space = copying.deepcopy(model.observation_space)
@@ -62,11 +77,13 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[Any], dict[str, Any]]:
         """An integer seeds environment i with `seed + i`. `options={"reset_mask": mask}` resets only some."""
-        seeded, seeds = conventions.seeds(seed, self.num_envs)
-        chosen = conventions.chosen(options, self.num_envs)
-        results = self._engine.reset(seeded, seeds, chosen)
-        if seeded[0] and chosen[0]:
-            super().reset(seed=int(seeds[0]))
+        in_place = self._on_gpu and seed is None and options
+        if not (results := in_place and self._engine.reset_in_place(options.get("reset_mask"))):  # type: ignore[union-attr]
+            seeded, seeds = conventions.seeds(seed, self.num_envs)
+            chosen = conventions.chosen(options, self.num_envs)
+            results = self._engine.reset(seeded, seeds, chosen)
+            if seeded[0] and chosen[0]:
+                super().reset(seed=int(seeds[0]))
         return results.observations, {"action_mask": results.masks, "_action_mask": results.has_mask}
 
     def step(self, actions: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
@@ -82,7 +99,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         results = self._engine.step(actions)
         *main, masks, has_mask, final, final_masks, has_final, has_final_info, has_final_mask = results
         info: dict[str, Any] = {"action_mask": masks, "_action_mask": has_mask}
-        if has_final[has_final.argmax()]:  # several times faster than `any`
+        if self._on_gpu or has_final[has_final.argmax()]:  # several times faster than `any`
             info["final_obs"], info["_final_obs"] = final, has_final
             info["final_info"] = {"action_mask": final_masks, "_action_mask": has_final_mask}
             info["_final_info"] = has_final_info

@@ -63,11 +63,17 @@ def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, ind
 
 
 def load_vector(builder: Any, pointer: Any, width: int) -> Any:
-    return builder.load(builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, width).as_pointer()), align=1)
+    vector = ir.VectorType(pointer.type.pointee, width)
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=_alignment(vector))
 
 
 def store_vector(builder: Any, pointer: Any, vector: Any) -> None:
-    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=_alignment(vector.type))
+
+
+def _alignment(vector: Any) -> int:
+    """That of an element. With less, a GPU would move a byte at a time."""
+    return int(vector.element.intrinsic_name[1:]) // 8
 
 
 def _is_flat(array: Any) -> bool:
