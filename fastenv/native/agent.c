@@ -129,6 +129,7 @@ uint64_t fe_begin(fe_agent *agent, int lane)
     /* Past any slot that the last process can still fill. It gets fewer answers than it sends reports. */
     uint64_t position = rings_of(agent, lane)->reports.position;
     course->ticket = (position > course->ticket ? position : course->ticket) + 2 * FE_MOST_DEPTH;
+    agent->copy = NULL;
     course->age = 0;
     course->first = true;
     course->over = false;
@@ -246,10 +247,20 @@ static bool poll_lane(fe_agent *agent, int lane)
     return exited || taken;
 }
 
+static bool copy_up_to(fe_agent *agent, uint64_t end)
+{
+    const fe_header *header = header_of(agent);
+    if (end <= agent->copied || end > header->observation_size)
+        return false;
+    memcpy(agent->copy + agent->copied, agent->file + header->batch_offset + agent->copied, end - agent->copied);
+    agent->copied = end;
+    return true;
+}
+
 static bool poll_lanes(void *context)
 {
     fe_agent *agent = context;
-    bool moved = false;
+    bool moved = agent->copy && copy_up_to(agent, FE_LOAD(&fe_lane_at(header_of(agent), 0)->written));
     for (int lane = 0; lane < agent->count; lane++)
         moved |= in_flight(agent, lane) && poll_lane(agent, lane);
     return moved;
@@ -338,4 +349,26 @@ int fe_step_alone(fe_agent *agent)
 {
     int result = fe_send(agent, 1) == FE_REFUSED ? FE_REFUSED : fe_receive(agent, 1, 1);
     return result == 1 && !agent->wordy && agent->phases[0] == FE_IDLE ? 0 : result;
+}
+
+/* The same, copying the observation to `copy`, which must last until `fe_finish_copy` or the next episode. */
+int fe_step_copying(fe_agent *agent, char *copy)
+{
+    agent->copy = NULL;
+    if (agent->phases[0] == FE_IDLE) {
+        FE_STORE(&fe_lane_at(header_of(agent), 0)->written, 0);
+        agent->copy = copy;
+        agent->copied = 0;
+    }
+    return fe_step_alone(agent);
+}
+
+/* False if no copy was begun. */
+bool fe_finish_copy(fe_agent *agent)
+{
+    bool begun = agent->copy;
+    if (begun)
+        copy_up_to(agent, header_of(agent)->observation_size);
+    agent->copy = NULL;
+    return begun;
 }

@@ -60,6 +60,10 @@ typedef struct {
     int64_t *ids;   /* the lanes to send to, or that were received */
     char *actions;  /* a record for each of `ids` */
 
+    /* Where the only lane's observation is copied as it is written, or NULL. */
+    char *copy;
+    uint64_t copied;
+
     int queued;
     int refused; /* the place in `ids` that a send could not take */
     bool wordy;  /* a lane that was received has text or a stream */
@@ -80,3 +84,5 @@ void fe_forget_stream(fe_agent *agent, int lane);
 int fe_send(fe_agent *agent, int count);
 int fe_receive(fe_agent *agent, int least, int most);
 int fe_step_alone(fe_agent *agent);
+int fe_step_copying(fe_agent *agent, char *copy);
+bool fe_finish_copy(fe_agent *agent);

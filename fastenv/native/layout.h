@@ -42,6 +42,7 @@ typedef struct {
     int32_t pid, wait_status;
     uint64_t tail_size;
     char tail[FE_TAIL]; /* the end of standard error */
+    uint64_t written;   /* the bytes of the batch that a large observation has filled so far */
 } fe_lane;
 
 enum { FE_MORE_TEXT, FE_STREAMED, FE_ASKS, FE_GAME_OVER, FE_SIMULATION_END };

@@ -57,6 +57,7 @@ class Bridge:
         # It has no name, so nothing is left once its last user has gone.
         self._file = os.memfd_create("fastenv-ns3")
         self._header: Any = None
+        self.copy: Any = None  # keeps alive what `agent.copy` points to
         self.is_open, self._spoiled = True, 0
         _OPEN.add(self)
 
@@ -79,6 +80,7 @@ class Bridge:
             self.attend()
         needed = count * (3 * header.observation_size + 3 * header.action_size)
         checks.require_memory(needed, f"the observations and actions of {count:,} simulations", "use fewer")
+        self.observation_size = header.observation_size
         self._whole = self.agent.file = self._map(size)
         self.lib.fe_connect(self.agent)
         memory = self.ffi.buffer(self._whole, size)
@@ -220,7 +222,7 @@ class Bridge:
             return None
         text = self.ffi.unpack(course.text.data, course.streamed_text) if course.streamed_text else b""
         memory = self.ffi.buffer(course.stream.data, course.stream.size)
-        stream = streams.parse(lane, self.observation_tree, self._header.observation_size, memory, text)
+        stream = streams.parse(lane, self.observation_tree, self.observation_size, memory, text)
         self.lib.fe_forget_stream(self.agent, lane)
         if self.options.on_stream is None:
             return stream

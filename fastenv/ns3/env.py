@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import gymnasium
 
 from fastenv import checks
-from fastenv.ns3 import actions, fields
+from fastenv.ns3 import actions, fields, overlap
 from fastenv.ns3.bridge import Bridge
 from fastenv.ns3.building import Source
 from fastenv.ns3.episodes import Episodes, Keywords, checked_options
@@ -103,9 +103,14 @@ class Env(gymnasium.Env[Any, Any]):
             self._exchange, self._reward = bridge.lib.fe_step_alone, memoryview(bridge.rewards)
             self._write = actions.writer(bridge.action_tree, bridge.actions)
             self._observe = fields.reader(bridge.observation_tree, bridge.observations, 0, self.copy)
+            if self.copy and bridge.observation_size >= overlap.LEAST_BYTES:
+                overlapped = overlap.Overlap(bridge, self._observe)
+                self._exchange, self._observe = overlapped.exchange, overlapped.observe
             self._bridge = bridge
         return bridge
 
     def _unbind(self) -> None:
         self._bridge: Bridge | None = None
-        self._observe, self._lock = lambda: None, self._episodes.lock
+        self._exchange: Any = None
+        self._observe: Any = None
+        self._lock = self._episodes.lock

@@ -81,10 +81,12 @@ def test_bounds_are_per_element_and_within_the_type(make):
 
 
 def test_an_observation_may_be_far_larger_than_a_kilobyte(make):
-    env = make(mode="echo", space="B,uint8_t,2,1024,2048")
+    env = make(mode="echo", space="T,4,D,9,B,uint8_t,2,1000,1001,B,double,1,50000,D,9", steps=30)
+    luck = np.random.default_rng(0)
+    sent = [(n % 9, luck.integers(256, size=(1000, 1001), dtype=np.uint8), luck.random(50000), 8) for n in range(30)]
     env.reset()
-    sent = np.random.default_rng(0).integers(256, size=(1024, 2048), dtype=np.uint8)
-    assert np.array_equal(env.step(sent)[0], sent)
+    assert data_equivalence([env.step(action)[0] for action in sent], sent, exact=True)
+    assert not env.reset()[0][1].any()
 
 
 @pytest.mark.parametrize("size", [1, 231, 232, 233, 464, 1_000_000])

@@ -14,6 +14,7 @@ namespace
 
 constexpr int MOST_NESTING = 32;
 constexpr uint64_t MOST_BYTES = uint64_t(1) << 30;
+constexpr uint64_t PIECE = 1 << 16;
 
 std::string
 Quoted(const std::string& text)
@@ -187,7 +188,7 @@ Field::Expect(const Ptr<OpenGymDataContainer>& value) const
 }
 
 void
-Field::Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows, uint64_t row) const
+Field::Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows, uint64_t row, uint64_t* written) const
 {
     auto expectCount = [&](std::size_t found, std::size_t expected) {
         if (found != expected)
@@ -202,7 +203,7 @@ Field::Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows,
         expectCount(items.size(), m_items.size());
         for (std::size_t index = 0; index < m_items.size(); index++)
         {
-            m_items[index].Write(items[index], batch, rows, row);
+            m_items[index].Write(items[index], batch, rows, row, written);
         }
     }
     else if (m_kind == DICT)
@@ -210,7 +211,7 @@ Field::Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows,
         const auto& dict = Expect<OpenGymDictContainer>(value);
         for (std::size_t index = 0; index < m_items.size(); index++)
         {
-            m_items[index].Write(dict.Get(m_keys[index]), batch, rows, row);
+            m_items[index].Write(dict.Get(m_keys[index]), batch, rows, row, written);
         }
         expectCount(dict.GetItems().size(), m_items.size());
     }
@@ -218,7 +219,17 @@ Field::Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows,
     {
         Elements elements = Expect<OpenGymLeafContainer>(value).GetElements();
         expectCount(elements.count, m_count);
-        Convert(elements, m_dtype, batch + rows * m_offset + row * m_count * m_dtype.size, m_name);
+        uint64_t size = m_count * m_dtype.size, start = rows * m_offset + row * size;
+        if (!written || size <= PIECE || !(elements.dtype == m_dtype))
+        {
+            Convert(elements, m_dtype, batch + start, m_name);
+            return;
+        }
+        for (uint64_t done = 0, piece; (piece = std::min(PIECE, size - done)); done += piece)
+        {
+            std::memcpy(batch + start + done, static_cast<const char*>(elements.data) + done, piece);
+            __atomic_store_n(written, start + done + piece, __ATOMIC_RELEASE);
+        }
     }
 }
 

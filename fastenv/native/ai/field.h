@@ -19,7 +19,8 @@ class Field
     Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, bool avoidsUint64, int depth = 0);
 
     std::string Json(bool withBounds) const;
-    void Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows, uint64_t row) const;
+    /// A large array's progress through the batch is told in `written`, unless that is null.
+    void Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows, uint64_t row, uint64_t* written) const;
     Ptr<OpenGymDataContainer> Read(const char* record);
 
   private:

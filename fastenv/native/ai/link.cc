@@ -127,12 +127,12 @@ Link::Send(uint32_t kind, const Ptr<OpenGymDataContainer>& observation, float re
     m_ended = kind == FE_GAME_OVER || kind == FE_SIMULATION_END;
     if (kind == FE_STREAMED)
     {
-        m_observation.Write(observation, reinterpret_cast<char*>(report + 1), 1, 0);
+        m_observation.Write(observation, reinterpret_cast<char*>(report + 1), 1, 0, nullptr);
     }
     else if (observation || !m_ended || !m_observed)
     {
         char* batch = reinterpret_cast<char*>(m_header) + m_header->batch_offset;
-        m_observation.Write(observation, batch, m_header->lanes, m_episode.request.lane);
+        m_observation.Write(observation, batch, m_header->lanes, m_episode.request.lane, &m_lane->written);
         m_observed = true;
     }
     if (m_ended)

@@ -1,0 +1,30 @@
+"""Copying a large observation out while the simulation, on another core, is still writing it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastenv.ns3 import fields
+from fastenv.ns3.bridge import Bridge
+
+LEAST_BYTES = 2**18
+
+
+class Overlap:
+    """Stands in for an Env's exchange and for its reader of observations."""
+
+    def __init__(self, bridge: Bridge, copy_afterwards: Callable[[], Any]) -> None:
+        self._bridge, self._copy_afterwards = bridge, copy_afterwards
+
+    def exchange(self, agent: Any) -> int:
+        bridge = self._bridge
+        agent.copy, bridge.copy = bridge.ffi.NULL, np.empty(bridge.observation_size, np.uint8)
+        return bridge.lib.fe_step_copying(agent, bridge.ffi.from_buffer(bridge.copy))
+
+    def observe(self) -> Any:
+        bridge = self._bridge
+        if not bridge.lib.fe_finish_copy(bridge.agent):
+            return self._copy_afterwards()
+        tree = bridge.observation_tree
+        return fields.reader(tree, fields.in_batch(tree, bridge.copy, 0, 1), 0, copy=False)()
