@@ -123,33 +123,24 @@ class Agent:
     ) -> "Agent":
         """`source` is what the agent will play, as for `train`. One that was trained on a model needs it."""
         folder, record = Path(folder), checkpoint.read(folder)
+        weights = checkpoint.read_part(folder, record, "network")  # at once, before a live run replaces it
         if source is not None:
             record.require_task(folder, task_of(source))
         model = source if isinstance(source, Model) else None
         if model is None and record.task.is_model and (source is None or not record.settings.learns_dynamics):
             raise TypeError(f"this agent acts on states of the model {record.task.name}: pass that model as well")
-        return cls.restored(folder, record, model, network, device, threads)
-
-    @classmethod
-    def restored(
-        cls,
-        folder: Path,
-        record: Checkpoint,
-        model: Model | None,
-        network: Builder | None,
-        device: Any,
-        threads: int | None,
-    ) -> "Agent":
-        if record.custom_network and network is None:
-            raise CheckpointError(f"the checkpoint in {folder} is of your own networks: pass network= as in training")
-        weights = checkpoint.read_part(folder, record, "network")
         agent = cls(record, model, network, device, threads)
+        agent.restore(folder, weights)
+        return agent
+
+    def restore(self, folder: Path, weights: Arrays) -> None:
+        if self.record.custom_network and not self.predictor.is_custom:
+            raise CheckpointError(f"the checkpoint in {folder} is of your own networks: pass network= as in training")
         try:
-            agent.predictor.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+            self.predictor.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         except RuntimeError as error:
             first = str(error).splitlines()[1].strip()
             raise CheckpointError(f"the checkpoint in {folder} does not fit these networks: {first}") from None
-        return agent
 
     def _frames_of_states(self, states: Any) -> NDArray[Any]:
         assert self.model is not None

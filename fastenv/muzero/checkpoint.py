@@ -99,7 +99,10 @@ def read(folder: str | Path) -> Checkpoint:
             raise CheckpointError(
                 f"{path} has format version {version!r}, and this fastenv reads {VERSION}: upgrade fastenv"
             )
-        counts = {name: checks.real_number(name, value, 0) and value for name, value in fields["counts"].items()}
+        counts: dict[str, Any] = {
+            name: (checks.real_number if name.endswith("seconds") else checks.whole_number)(name, value, 0)
+            for name, value in fields["counts"].items()
+        }
         if not isinstance(fields["custom_network"], bool):
             raise TypeError("custom_network must be true or false")
         return Checkpoint(

@@ -1,6 +1,5 @@
 """A frame is an observation as the replay stores it: flat, or with its channels last, and an image made small."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,23 +8,13 @@ from PIL import Image
 
 from fastenv import checks
 from fastenv.muzero.settings import Settings
-from fastenv.muzero.task import Task, channels_last, grid_of
+from fastenv.muzero.task import Task, channels_last, frame_layout
 
 
 class Frames:
     def __init__(self, task: Task, settings: Settings) -> None:
         self._task = task
-        self.dtype = np.dtype(np.int32 if task.kind == "categories" else task.dtype)
-        if self.dtype.kind == "f" or self.dtype.itemsize > 4:
-            self.dtype = np.dtype(np.float32)
-        self.shape: tuple[int, ...] = (math.prod(task.shape),)
-        if task.kind in ("board", "image"):
-            self.shape = grid_of(task.shape)
-        self._greys = task.kind == "image" and settings.grayscale and self.shape[-1] == 3
-        if task.kind == "image":
-            height, width, channels = self.shape
-            sides = min(height, settings.image_size), min(width, settings.image_size)
-            self.shape = (*sides, 1 if self._greys else channels)
+        self.shape, self.dtype = frame_layout(task, settings.image_size, settings.grayscale)
 
     def checked(self, name: str, observations: Any, batch_axes: str = "n") -> NDArray[Any]:
         """A user's observations, with the named axes first."""
@@ -58,9 +47,9 @@ class Frames:
             observations = np.moveaxis(observations, 1, -1)
         if observations.shape[1:] == self.shape:
             return observations
-        frames = np.empty((len(observations), *self.shape), np.uint8)
+        frames, greys = np.empty((len(observations), *self.shape), np.uint8), observations.shape[-1] > self.shape[-1]
         for frame, image in zip(frames, observations, strict=True):
             for channel in range(self.shape[-1]):
-                plane = Image.fromarray(image).convert("L") if self._greys else Image.fromarray(image[..., channel])
+                plane = Image.fromarray(image).convert("L") if greys else Image.fromarray(image[..., channel])
                 frame[..., channel] = np.asarray(plane.resize(self.shape[1::-1], Image.Resampling.BOX))
         return frames

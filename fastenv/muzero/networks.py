@@ -60,7 +60,7 @@ def _convolutions(sizes: Sizes, settings: Settings, shrinks: bool) -> Networks:
         pairs = [[_convolution(width, width, 3, padding=1) for _ in range(2)] for _ in range(settings.blocks)]
         return [_Residual(nn.Sequential(nn.ReLU(), one, nn.ReLU(inplace=True), _zero(two))) for one, two in pairs]
 
-    stem: list[nn.Module] = [_convolution(channels, width, 3, padding=1)]
+    stem: list[nn.Module] = [_convolution(channels, width, 5, padding=2)]
     sides = sizes.observation[1:]
     if shrinks:
         stem, sides = [_convolution(channels, width, 8, stride=4, padding=2)], tuple(side // 4 for side in sides)
@@ -90,7 +90,7 @@ def _convolution(inputs: int, outputs: int, size: int, padding: int, stride: int
 
 
 def _he(layer: nn.Linear | nn.Conv2d) -> nn.Module:
-    """From PyTorch's smaller weights and random biases, the first updates make all latents alike, and learning stalls."""
+    """From PyTorch's smaller weights, the first updates make all latents alike, and learning stalls."""
     _zero(layer)
     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     return layer

@@ -137,6 +137,7 @@ class Predictor(nn.Module):
             latent = self.represent(frames)
             logits = self.split(self.prediction(latent))
             value = self.values.expected(logits.value)
+            _require_finite(logits.policy)
             return mcts.Root(_array(logits.policy), _array(value), _array(latent), mask)
 
     def expand(self, actions: NDArray[np.int32], latents: NDArray[np.float32]) -> mcts.Expansion:
@@ -167,6 +168,11 @@ def _require_shape(name: str, output: Any, shape: tuple[int, ...]) -> None:
         raise TypeError(f"the {name} network must return one tensor, not {type(output).__name__}")
     if output.shape != shape:
         raise ValueError(f"for a batch of 2, the {name} network must return shape {shape}, not {tuple(output.shape)}")
+
+
+def _require_finite(logits: Tensor) -> None:
+    if not logits.sum().isfinite():
+        raise ValueError("the networks' outputs are not finite: lower learning_rate, or check the networks")
 
 
 def _array(tensor: Tensor) -> NDArray[Any]:

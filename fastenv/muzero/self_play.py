@@ -1,6 +1,5 @@
 """Games that advance together, a move a round, and what they leave for the replay."""
 
-import contextlib
 from typing import Any
 
 import gymnasium
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 
 from fastenv import batch, checks, mcts
 from fastenv.model import Model
-from fastenv.muzero.env_game import as_game
 from fastenv.muzero.frames import Frames
 from fastenv.muzero.replay import Positions
 from fastenv.muzero.settings import Settings
@@ -25,10 +23,8 @@ _MOST_FRESH_STARTS = 100
 def task_of(source: Any) -> Task:
     if isinstance(source, Model):
         return Task.of_model(source)
-    game = as_game(source)
-    name = getattr(game, "name", type(game).__name__)
-    with contextlib.closing(vector_env(game, 1, workers=0)) as envs:
-        return Task.of_spaces(name, envs.single_observation_space, envs.single_action_space.n, envs.num_players)
+    with vector_env(source, 1, workers=0) as envs:
+        return Task.of_spaces(envs.name, envs.single_observation_space, len(envs.action_names), envs.num_players)
 
 
 def open_games(source: Any, settings: Settings) -> gymnasium.vector.VectorEnv:

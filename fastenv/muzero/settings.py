@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastenv import checks
-from fastenv.muzero.task import Task
+from fastenv.muzero.task import Task, frame_layout
 
 ALGORITHMS = ("muzero", "alphazero")
 RULES = ("gumbel", "puct")
+_MOST_DEFAULT_REPLAY = 2**30  # bytes
 # A saved network or replay depends on these, so a resumed run cannot change them.
 FIXED = ("algorithm", "width", "blocks", "history", "image_size", "grayscale", "value_limit", "num_envs", "frame_skip")
 
@@ -66,6 +68,8 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
     muzero, two = given.get("algorithm", "muzero") == "muzero", task.num_players == 2
     image, convolves = task.kind == "image", task.kind in ("board", "image")
     num_envs, reuse, reanalyse = (256 if two else 128, 4.0, 0.0) if task.is_model else (32, 8.0, 1.0)
+    if not muzero and not convolves:
+        num_envs, reuse = 256, 8.0  # an update costs little without unrolling
     if image:
         num_envs, reanalyse = 16, 0.5
     elif steps is not None and steps < 2000 * num_envs:
@@ -75,7 +79,7 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
     defaults = {
         "algorithm": "muzero",
         "rule": "gumbel",
-        "simulations": 50 if given.get("rule") == "puct" else 16 if muzero else 32,
+        "simulations": 50 if given.get("rule") == "puct" else 16,
         "max_depth": None,
         "gamma": gamma if gamma is not None else 1.0 if two else 0.99,
         "exploration": 1.0,
@@ -87,7 +91,7 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
         "image_size": 96,
         "grayscale": True,
         "width": 32 if convolves else 128,
-        "blocks": 3 if convolves and not muzero else 1,
+        "blocks": 1 if muzero else 2,
         "value_limit": 10_000.0,
         "replay_size": 100_000,
         "reuse": reuse,
@@ -101,6 +105,9 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
         "value_weight": 1.0,
     }
     settings = Settings(**{**defaults, **given})
+    if "replay_size" not in given:
+        fitting = _MOST_DEFAULT_REPLAY // (_frame_bytes(task, settings) + 5 * task.num_actions)
+        settings = dataclasses.replace(settings, replay_size=max(min(settings.replay_size, fitting), 1))
     if not muzero and not task.is_model:
         raise TypeError(
             f"AlphaZero searches the true rules, and {task.name} cannot be copied for that: "
@@ -113,6 +120,11 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
             raise ValueError(f"history is for games and environments: the agent acts on one state of {task.name}")
         return dataclasses.replace(settings, history=1)
     return settings
+
+
+def _frame_bytes(task: Task, settings: Settings) -> int:
+    shape, dtype = frame_layout(task, settings.image_size, settings.grayscale)
+    return math.prod(shape) * dtype.itemsize
 
 
 def resumed(saved: Settings, given: Mapping[str, Any]) -> Settings:

@@ -69,6 +69,16 @@ class Task:
         ]
 
 
+def frame_layout(task: Task, image_size: int, grayscale: bool) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and dtype of an observation as the replay stores it."""
+    dtype = np.dtype(np.int32 if task.kind == "categories" else task.dtype)
+    dtype = np.dtype(np.float32) if dtype.kind == "f" or dtype.itemsize > 4 else dtype
+    if task.kind == "image":
+        height, width, channels = grid_of(task.shape)
+        return (min(height, image_size), min(width, image_size), 1 if grayscale and channels == 3 else channels), dtype
+    return grid_of(task.shape) if task.kind == "board" else (math.prod(task.shape),), dtype
+
+
 def channels_last(shape: tuple[int, ...]) -> bool:
     """Of three axes, the channels are the shorter of the first and the last."""
     return shape[-1] <= shape[0]

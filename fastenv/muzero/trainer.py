@@ -1,5 +1,6 @@
 """The loop that both algorithms share: a round of self-play, some reanalysis, and some updates."""
 
+import contextlib
 import time
 import warnings
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastenv import mcts
+from fastenv.backend.threads import deferred_interrupt
 from fastenv.muzero import checkpoint
 from fastenv.muzero.agent import Agent
 from fastenv.muzero.learner import Learner
@@ -99,7 +101,8 @@ class Trainer:
                 self._reanalyse()
                 yield True
             while self._owed_samples >= settings.batch_size:
-                self._update()
+                with _uninterrupted():
+                    self._update()
                 yield True
 
     def _search(self, positions: Positions) -> mcts.Found:
@@ -108,8 +111,9 @@ class Trainer:
     def _play(self) -> None:
         self.agent.predictor.fit(self._games.positions.frames[:, -1])
         record, returns, lengths = self._games.play(self._search(self._games.positions))
-        self._replay.add(record)
-        self.counts.steps += self._replay.lanes
+        with _uninterrupted():
+            self._replay.add(record)
+            self.counts.steps += self._replay.lanes
         self.counts.episodes += int(np.count_nonzero((record["sequel"] == ENDS) | (record["sequel"] == CUT)))
         self._episodes += len(returns), returns.sum(), lengths.sum()
 
@@ -134,6 +138,15 @@ class Trainer:
         self.counts.updates += 1
         self._owed_samples -= settings.batch_size
         self._losses += 1, *losses
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C saves the run, so it must wait while the replay or the weights are half changed."""
+    with deferred_interrupt() as interrupt:
+        yield
+    if interrupt.since:
+        raise KeyboardInterrupt
 
 
 def _means(sums: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -57,8 +58,9 @@ def train(
     elif place is None:
         raise ValueError("resume needs the folder of the run")
     else:
-        record = _saved_run(source, place, given, budget, notes)
-        agent = Agent.restored(place, record, model, network, device, threads)
+        record = _saved_run(source, place, given, budget, seed, notes)
+        agent = Agent(record, model, network, device, threads)
+        agent.restore(place, checkpoint.read_part(place, record, "network"))
     with contextlib.closing(open_games(source, agent.settings)) as envs, agent.own_threads(), seeded(record.seed):
         trainer = Trainer(agent, envs)
         if place is not None and resume:
@@ -84,14 +86,22 @@ def _new_run(
     return Checkpoint(task, chosen, network is not None, seed, budget, Counts(), notes, [])
 
 
-def _saved_run(source: Any, folder: Path, given: dict[str, Any], budget: Budget, notes: Any) -> Checkpoint:
+def _saved_run(source: Any, folder: Path, given: dict[str, Any], budget: Budget, seed: Any, notes: Any) -> Checkpoint:
     record = checkpoint.read(folder)
+    if seed not in (None, record.seed):
+        raise ValueError(f"the run has seed={record.seed}, and cannot resume with {seed!r}: leave it out")
     chosen = settings.resumed(record.settings, given)
     task = task_of(source)
     record.require_task(folder, task)
     if task.is_model != record.task.is_model:
         raise TypeError(f"the run in {folder} must resume on {'a model' if record.task.is_model else 'a game'}")
     budget = record.budget if budget == Budget() else budget
+    if budget.spent(dataclasses.replace(counts := record.counts, steps=counts.steps + chosen.num_envs - 1)) >= 1:
+        warnings.warn(
+            f"the run in {folder} has spent its budget, with {counts.steps:,} steps in {counts.seconds:,.1f} s: "
+            "to train on, give a larger total",
+            stacklevel=3,
+        )
     return dataclasses.replace(record, settings=chosen, budget=budget, notes=record.notes | _as_json(notes))
 
 

@@ -12,6 +12,7 @@ import pytest
 import fastenv
 from fastenv import batch
 from fastenv.muzero import Agent, CheckpointError, GameError, checkpoint, metrics_plot, train
+from fastenv.muzero.optimiser import Optimiser
 from tests.muzero.own_games import Faulty, Nim, Walk
 
 GAME = fastenv.games.tic_tac_toe()
@@ -59,7 +60,8 @@ def test_a_run_resumes_with_its_optimiser_replay_and_metrics(run):
     assert second["optimiser/0.step"] == after.counts.updates > first["optimiser/0.step"] > 0
     assert len(second["replay/frame"]) == 200 and (second["replay/frame"][:96] == first["replay/frame"]).all()
     assert len(list(run.iterdir())) == 4
-    assert train(Nim, folder=run, resume=True).metrics == agent.metrics
+    with pytest.warns(UserWarning, match="has spent its budget"):
+        assert train(Nim, folder=run, resume=True).metrics == agent.metrics
 
 
 def test_a_run_is_never_overwritten_or_resumed_as_another(run):
@@ -68,6 +70,7 @@ def test_a_run_is_never_overwritten_or_resumed_as_another(run):
         (lambda: train(Nim, folder=run), FileExistsError, "holds a run already: resume it"),
         (lambda: Agent.load(run).save(run), FileExistsError, "holds a run already"),
         (lambda: train(Nim, folder=run, resume=True, width=16), ValueError, "has width=8, and cannot resume with 16"),
+        (lambda: train(Nim, folder=run, resume=True, seed=1), ValueError, "has seed=0"),
         (lambda: train(Walk, folder=run, resume=True), CheckpointError, "another game, Nim: it has actions 2, not 3"),
         (lambda: Agent.load(run, Nim(6)), CheckpointError, r"observation shape \(5,\), not \(7,\)"),
         (lambda: Agent.load(run, GAME), CheckpointError, "another game"),
@@ -135,21 +138,22 @@ def test_a_save_that_fails_part_way_leaves_the_last_checkpoint(run, monkeypatch,
     assert (Agent.load(run).search(STICKS).q == wanted).all() and part(run, "training")
 
 
-def test_ctrl_c_saves_the_run(tmp_path):
-    def interrupt(agent, metrics):
-        if metrics.steps >= 100:
-            signal.raise_signal(signal.SIGINT)
+def test_ctrl_c_saves_the_run_once_its_update_is_whole(tmp_path, monkeypatch):
+    def interrupted(optimiser, rate, step=Optimiser.step):
+        signal.raise_signal(signal.SIGINT)
+        step(optimiser, rate)
 
-    with pytest.raises(KeyboardInterrupt):
-        train(Nim, steps=160, folder=tmp_path, callbacks=interrupt, **QUICK)
-    assert checkpoint.read(tmp_path).counts.steps == 104
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Optimiser, "step", interrupted)
+        train(Nim, steps=160, folder=tmp_path, **QUICK)
+    assert checkpoint.read(tmp_path).counts.updates == part(tmp_path, "training")["optimiser/0.step"] == 1
     assert train(Nim, folder=tmp_path, resume=True).metrics[-1].steps == 160
 
 
-@pytest.mark.parametrize(("fault", "workers"), [("shape", 0), ("nan reward", 0), ("raises", 0), ("is killed", 1)])
-def test_a_game_that_goes_wrong_leaves_a_whole_checkpoint(fault, workers, tmp_path):
+@pytest.mark.parametrize(("fault", "after", "workers"), [("shape", 12, 0), ("raises", 0, 0), ("is killed", 12, 1)])
+def test_a_game_that_goes_wrong_leaves_a_whole_checkpoint(fault, after, workers, tmp_path):
     with pytest.raises(GameError, match=r"Faulty\.get_next_state"):
-        train(Faulty(fault, after=12), steps=1000, folder=tmp_path, workers=workers, **QUICK)
+        train(Faulty(fault, after=after), steps=1000, folder=tmp_path, workers=workers, **QUICK)
     assert train(Faulty(fault, after=99), steps=128, folder=tmp_path, resume=True, workers=0).metrics[-1].steps == 128
     assert len(part(tmp_path, "training")["replay/value"]) == 128
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from fastenv.muzero import learner, settings
 from fastenv.muzero.frames import Frames
+from fastenv.muzero.optimiser import Optimiser
 from fastenv.muzero.predictor import Predictor
 from fastenv.muzero.priorities import Priorities
 from fastenv.muzero.replay import Replay
@@ -128,7 +129,7 @@ def test_losses_match_plain_python(algorithm):
     run = played(2, 30, num_envs=3, width=16, value_limit=80)
     run.settings = dataclasses.replace(run.settings, algorithm=algorithm)
     replay, chance = Replay(run.settings, run.replay.stalest(1)[1]), np.random.default_rng(0)
-    replay.restore(run.replay._arrays | {name: array[:90] for name, array in run.replay._arrays.items()})
+    replay.restore({name: array[:90] for name, array in run.replay._arrays.items()})
     replay.prioritise(np.arange(90), chance.random(90))
     torch.manual_seed(0)
     predictor = Predictor(TASK, run.settings, Frames(TASK, run.settings), None)
@@ -203,3 +204,16 @@ def test_a_search_value_leaves_out_actions_that_were_never_tried():
         visits=np.array([[3, 1, 0]]), policy=np.array([[0.6, 0.2, 0.2]]), q=np.array([[1.0, -1.0, -np.inf]])
     )
     assert search_value(found) == pytest.approx([0.5])
+
+
+@pytest.mark.parametrize("shape", [(4, 9), (9, 4), (5, 5), (4, 2, 3, 3)])
+def test_a_hidden_layer_moves_along_its_gradient_with_even_singular_values(shape):
+    torch.manual_seed(0)
+    hidden, output = torch.zeros(shape, requires_grad=True), torch.zeros(3, 3, requires_grad=True)
+    hidden.grad, output.grad = 50 * torch.randn(shape), torch.randn(3, 3)
+    left, _, right = np.linalg.svd(hidden.grad.flatten(1), full_matrices=False)
+    Optimiser([hidden, output], weight_decay=0).step(0.1)
+    along = -left.T @ hidden.detach().flatten(1).numpy() @ right.T / (0.1 * 0.2 * max(*left.shape, *right.shape) ** 0.5)
+    assert along == pytest.approx(np.diag(np.diag(along)), abs=1e-4)
+    assert np.diag(along) == pytest.approx(0.95, abs=0.3)
+    assert output.detach().numpy() == pytest.approx(-0.1 * output.grad.sign().numpy(), abs=1e-5)

@@ -84,7 +84,7 @@ def weights(agent):
 
 
 def test_muzero_learns_a_game_whose_turns_do_not_alternate():
-    agent, left = train(Sticks, steps=1600, seed=0), np.arange(2, 10)
+    agent, left = train(Sticks, steps=3200, seed=0), np.arange(2, 10)
     exact = np.array([[worth_of_taking(each, taken) for taken in (1, 2)] for each in left])
     found = agent.search(left)
     assert (exact[np.arange(8), found.action] == exact.max(axis=1)).all()
@@ -92,8 +92,9 @@ def test_muzero_learns_a_game_whose_turns_do_not_alternate():
 
 
 def test_alphazero_learns_tic_tac_toe():
-    before, after = (lost_lines(train(GAME, "alphazero", steps=steps, reuse=4, seed=0), GAME) for steps in (8, 12_000))
-    assert after < before / 4
+    untrained = train(GAME, "alphazero", steps=1, seed=0)
+    trained = train(GAME, "alphazero", steps=12_000, num_envs=64, reuse=8, reanalyse=0, seed=0)
+    assert lost_lines(trained, GAME) < lost_lines(untrained, GAME) / 4
 
 
 @pytest.mark.long
