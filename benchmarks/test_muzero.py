@@ -45,8 +45,9 @@ def learn(note):
         for seed in range(seeds):
             verdicts = []
 
-            def check(agent, _, verdicts=verdicts):
+            def check(agent, metrics, verdicts=verdicts):
                 verdicts.append(judge(agent))
+                print(f"\n  {metrics.seconds:.0f} s: {verdicts[-1][0]}", end="", flush=True)
                 return verdicts[-1][1]
 
             agent = train(source, algorithm, seed=seed, callbacks=[check] * stops, **budget)

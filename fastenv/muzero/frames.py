@@ -51,5 +51,5 @@ class Frames:
         for frame, image in zip(frames, observations, strict=True):
             for channel in range(self.shape[-1]):
                 plane = Image.fromarray(image).convert("L") if greys else Image.fromarray(image[..., channel])
-                frame[..., channel] = np.asarray(plane.resize(self.shape[1::-1], Image.Resampling.BOX))
+                frame[..., channel] = np.asarray(plane.resize((self.shape[1], self.shape[0]), Image.Resampling.BOX))
         return frames

@@ -29,7 +29,8 @@ class Losses(NamedTuple):
 
 def losses(predictor: Predictor, batch: Batch) -> Losses:
     """Cross-entropies, where each of the K unrolled steps counts 1/K as much as the sampled position."""
-    target: Any = Targets._make(map(predictor.tensor, batch.targets))
+    arrays: Any = batch.targets
+    target: Any = Targets._make(map(predictor.tensor, arrays))
     unroll = len(target.value) - 1
     latents = [predictor.represent(batch.frames)]
     for action in predictor.one_hot(target.action[1:]):

@@ -52,7 +52,8 @@ class SelfPlay:
         self._reported = np.arange(count) <= (count - 1) // 4
         self._ages, self._returns = np.zeros(count, np.int32), np.zeros(count)
         self._stack = np.zeros((count, settings.history, *frames.shape), frames.dtype)
-        self._arrive(*envs.reset(seed=int(chance.integers(2**31))), np.ones(count, np.bool_))
+        observations, info = envs.reset(seed=int(chance.integers(2**31)))
+        self._arrive(observations, info, np.ones(count, np.bool_))
 
     def play(self, found: mcts.Found) -> tuple[dict[str, NDArray[Any]], NDArray[np.float64], NDArray[np.int32]]:
         """One move of each game, after this search of `positions`.

@@ -109,7 +109,7 @@ def test_damage_is_named(run, tmp_path):
         path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
         before = contents(copy)
         with pytest.raises(CheckpointError, match=message):
-            train(Nim, folder=copy, resume=True)
+            train(Nim, steps=200, folder=copy, resume=True)
         assert contents(copy) == before
 
 

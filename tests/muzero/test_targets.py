@@ -211,7 +211,7 @@ def test_a_hidden_layer_moves_along_its_gradient_with_even_singular_values(shape
     torch.manual_seed(0)
     hidden, output = torch.zeros(shape, requires_grad=True), torch.zeros(3, 3, requires_grad=True)
     hidden.grad, output.grad = 50 * torch.randn(shape), torch.randn(3, 3)
-    left, _, right = np.linalg.svd(hidden.grad.flatten(1), full_matrices=False)
+    left, _, right = np.linalg.svd(hidden.grad.flatten(1).numpy(), full_matrices=False)
     Optimiser([hidden, output], weight_decay=0).step(0.1)
     along = -left.T @ hidden.detach().flatten(1).numpy() @ right.T / (0.1 * 0.2 * max(*left.shape, *right.shape) ** 0.5)
     assert along == pytest.approx(np.diag(np.diag(along)), abs=1e-4)
