@@ -1,6 +1,8 @@
 """The tables, learners and history of a training run, wherever its steps come from."""
 
+import itertools
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,8 @@ _LOG_ROOM = 2**14
 class Agents:
     def __init__(self, settings: Settings, shape: tuple[int, ...], watch: int | None, lanes: int, dense: bool) -> None:
         """`shape` is that of a table, `lanes` the most that are in use at once, and `dense` the kind of traces."""
-        self.settings, self.shape, self.watch, self.dense = settings, shape, watch, dense
+        self.settings, self.shape, self.dense = settings, shape, dense
+        self.watch = None if watch is None else checks.whole_number("watch", watch, 0, settings.agents - 1)
         self.algorithm = ALGORITHMS[settings.algorithm]
         cells = checks.whole_number("rows × actions", shape[0] * shape[1], 1, MOST_CELLS)
         self.stride = -(-cells // WIDTH) * WIDTH if dense else cells
@@ -77,6 +80,12 @@ class Agents:
             log=np.empty(_LOG_ROOM if watched >= 0 else 1, LOGGED_STEP),
             watched_traces=self.watched_traces,
         )
+
+    def bounded(self, budgets: Iterator[int]) -> Iterator[int]:
+        """Of a kernel's ticks. A full log ends a call early, which passes for speed and would raise them for ever."""
+        if self.watch is None:
+            return budgets
+        return itertools.chain(itertools.takewhile(lambda n: n < _LOG_ROOM, budgets), itertools.repeat(_LOG_ROOM))
 
     def collect(self, job: Job) -> int:
         """Empty a job's log and tally. Returns the episodes that it has finished since the last time."""

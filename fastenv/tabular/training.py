@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike, NDArray
 
-from fastenv import backend, checks, cuda
+from fastenv import backend, cuda
 from fastenv.backend.simd import WIDTH
 from fastenv.backend.threads import Interrupt, Task, budgets, deferred_interrupt, run_tasks, thread_count
 from fastenv.model import Model
@@ -81,8 +81,6 @@ def train(
         return environments.train(model, algorithm, envs, options, q, watch, progress)
     table = exact.single_player_table(model)
     settings = Settings.of(model, algorithm, envs=1 if envs is None else envs, **options)
-    if watch is not None:
-        watch = checks.whole_number("watch", watch, 0, settings.agents - 1)
     first_q = exact.checked_q(table, 0.0 if q is None else q, settings.agents)
     training: Any
     if on_gpu:
@@ -142,7 +140,7 @@ class _Training(Agents):
 
     def _task(self, first: int, last: int, until: int) -> Task:
         job, pools = self._job(first, last, until)
-        for budget in budgets(max(1, 2**17 // (len(pools) * self.model.num_actions) >> 4)):
+        for budget in self.bounded(budgets(max(1, 2**17 // (len(pools) * self.model.num_actions) >> 4))):
             busy = self.kernel(job, pools, budget)
             yield self.collect(job)
             if not busy:

@@ -162,6 +162,17 @@ def test_a_log_longer_than_its_buffer():
     assert len(run.log.row) > 2**14
 
 
+@pytest.mark.parametrize("envs", [1, 2])
+def test_a_log_that_fills_its_buffer_hundreds_of_times(envs):
+    """Each call then ends early, and must not be taken for a quick one that could have had more to do."""
+    roomy = train(CLIENT, episodes=200, envs=envs, seed=0, watch=0)
+    with mock.patch("fastenv.tabular.agents._LOG_ROOM", 2):
+        cramped = train(CLIENT, episodes=200, envs=envs, seed=0, watch=0)
+    assert len(cramped.log.row) > 600
+    np.testing.assert_equal(vars(cramped.log), vars(roomy.log))
+    np.testing.assert_array_equal(cramped.q, roomy.q)
+
+
 def assert_same_agents(run, other, agents=slice(None)):
     for name in ("q", "returns", "lengths"):
         np.testing.assert_array_equal(getattr(run, name), getattr(other, name)[agents])
