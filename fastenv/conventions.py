@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from fastenv import checks
@@ -15,6 +15,11 @@ def autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
         if mode in (known, known.value, known.name, known.name.lower()):
             return known
     raise ValueError(f"there is no autoreset_mode {mode!r}: choose from {', '.join(m.value for m in AutoresetMode)}")
+
+
+def autoreset_mode_of(envs: VectorEnv) -> AutoresetMode:
+    """One that does not say has Gymnasium's default."""
+    return autoreset_mode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
 
 def seeds(seed: Any, num_envs: int) -> tuple[NDArray[np.bool_], NDArray[np.uint64]]:

@@ -10,7 +10,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from fastenv import extras
+from fastenv import conventions, extras
 from fastenv.adapters.sb3_spaces import Actions, Observations
 
 if TYPE_CHECKING:
@@ -34,8 +34,7 @@ class VecEnv(vec_env.VecEnv):
                 f"envs must be a Gymnasium VectorEnv, not {envs!r}: use gymnasium.make_vec or fastenv.VectorEnv"
             )
         self.vector_env = envs
-        mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self._resets_itself = mode is AutoresetMode.SAME_STEP
+        self._resets_itself = conventions.autoreset_mode_of(envs) is AutoresetMode.SAME_STEP
         self._observations = Observations(envs.single_observation_space)
         self._actions = Actions(envs.single_action_space)
         self._chosen: Any = None

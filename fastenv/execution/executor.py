@@ -18,7 +18,6 @@ from fastenv.model import random
 MAX_STEPS = 1000
 GAMMA = 0.95  # with no discount, the lengths of random rollouts drown the difference between moves
 _POSTCONDS = {ENDED: None, HOLDS: True, FAILS: False}
-_DEEPEST = 1000
 Status = Literal["ended", "blocked", "stopped"]
 
 
@@ -52,11 +51,8 @@ def run(
     `depth` and `functions` are those of `load`. `gamma` is the discount in `mcts`; `solve` has none.
     """
     seed, max_steps = checks.seed_or_entropy(seed), checks.whole_number("max_steps", max_steps, 0, random.MAX_STEPS)
-    depth = None if depth is None else checks.whole_number("depth", depth, 1, _DEEPEST)
-    if functions is not None and not (isinstance(functions, Mapping) and all(map(callable, functions.values()))):
-        raise TypeError(f"functions must map names to functions, not be {functions!r}")
     gamma = checks.fraction("gamma", gamma)
-    return _Executor(Program(Path(path), program, depth, functions or {}), seed, gamma).run(max_steps, on_action)
+    return _Executor(Program(Path(path), program, depth, functions), seed, gamma).run(max_steps, on_action)
 
 
 class _Step(NamedTuple):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from fastenv.golog.gpp import parse
 from fastenv.golog.gpp.declarations import Declarations
 from fastenv.golog.gpp.evaluate import Evaluator
 from fastenv.golog.gpp.ground import ground
-from fastenv.golog.gpp.load import checked
+from fastenv.golog.gpp.load import Functions, checked, checked_options
 from fastenv.golog.ir.domain import Phase, Schema
 from fastenv.golog.ir.expressions import TRUE
 from fastenv.golog.model import Conventions, GologModel, compile_domain
@@ -33,7 +33,8 @@ class Program:
     A probe's precondition is the condition, so the compiled model evaluates everything that reads the state.
     """
 
-    def __init__(self, file: Path, name: str, depth: int | None, functions: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, file: Path, name: str, depth: int | None, functions: Functions | None) -> None:
+        depth, functions = checked_options(depth, functions)
         with deep_recursion():
             source = parse.read(file)
             syntax = parse.declarations(source, file)

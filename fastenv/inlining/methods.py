@@ -41,7 +41,8 @@ def jitted(model: Model) -> Jitted:
     """The model's functions over one state, to call from `@njit` code, as a global or an argument, or from Python."""
     rules = backend.rules(model)
     if model not in _made:
-        rows = (numba.from_dtype(np.dtype(each))[::1] for each in (model.state_dtype, np.int8, _seen_as(model)))
+        dtypes = model.state_dtype, np.int8, model.observation_space.dtype
+        rows = (numba.from_dtype(np.dtype(each))[::1] for each in dtypes)
         allocates = compile_with(model, _use_everything, rules, *rows)[1]
         made = Jitted(f"jitted {model.name}")
         vars(made).update(
@@ -53,10 +54,6 @@ def jitted(model: Model) -> Jitted:
         )
         _made[model] = made
     return _made[model]
-
-
-def _seen_as(model: Model) -> Any:
-    return model.observation_space.dtype
 
 
 def _use_everything(rules: Rules, state: Row, mask: Row, observation: Row) -> None:
@@ -124,7 +121,7 @@ def _functions(model: Model, allocates: bool) -> list[Any]:
     )
     rules = _as_constant(backend.rules(model), allocates)
     width, actions, size = model.state_width, model.num_actions, model.observation_size
-    state_type, seen_type = np.dtype(model.state_dtype), np.dtype(_seen_as(model))
+    state_type, seen_type = np.dtype(model.state_dtype), np.dtype(model.observation_space.dtype)
     as_state, as_mask = _row_check("state", width, state_type), _row_check("mask", actions, np.int8)
     as_observation = _row_check("observation", size, seen_type)
     out_of_range, fault_class = f"an action of {model.name} is from 0 to {actions - 1}, not", _fault_class(model)

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import ArrayLike
 
-from fastenv import backend, checks
+from fastenv import backend, checks, conventions
 from fastenv.backend import Constant
 from fastenv.backend.simd import WIDTH
 from fastenv.model.random import MAX_STEPS
@@ -37,8 +37,6 @@ def train(
             f"train takes a fastenv.Model or a Gymnasium VectorEnv (as gym.make_vec gives), not {type(env).__name__}"
         )
     settings = _settings(env.num_envs, algorithm, envs, options)
-    if watch is not None:
-        watch = checks.whole_number("watch", watch, 0, settings.agents - 1)
     training = _Training(env, settings, 0.0 if q is None else q, watch)
     with progress_bar(algorithm, env.num_envs * settings.episodes, progress) as report:
         started = time.perf_counter()
@@ -74,7 +72,7 @@ class _Training(Agents):
         first_observation, rows = _discrete("observation", env.single_observation_space)
         first_action, actions = _discrete("action", env.single_action_space)
         checks.whole_number("agents × rows × actions", settings.agents * rows * actions, 1, MOST_CELLS)
-        self.env, self.mode = env, AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self.env, self.mode = env, conventions.autoreset_mode_of(env)
         count, pools = env.num_envs, -(-env.num_envs // LANES)
         super().__init__(settings, (rows, actions), watch, pools * LANES, dense=False)
         self.feed = feeding.Feed(

@@ -190,6 +190,8 @@ def test_python_functions_can_be_called(run):
         ("", {"max_steps": -1}, ValueError, "max_steps"),
         ("", {"gamma": 2}, ValueError, "gamma"),
         ("", {"functions": [len]}, TypeError, "functions must map"),
+        ("", {"functions": {"size": 3}}, TypeError, r"functions\['size'\] must be callable"),
+        ("", {"depth": 0}, ValueError, "depth must be at least 1"),
     ],
 )
 def test_errors_say_what_and_where(run, main, options, error, message):

@@ -33,7 +33,7 @@ def load(
     """
     file = Path(path)
     conventions = Conventions(illegal_reward, max_episode_steps)
-    return _compile(file.stem, parse.read(file), file, program, depth, functions or {}, conventions)
+    return _compile(file.stem, parse.read(file), file, program, depth, functions, conventions)
 
 
 def loads(
@@ -50,7 +50,7 @@ def loads(
     if not isinstance(text, str):
         raise TypeError(f"loads takes the text of a domain, not a {type(text).__name__}; for a file, use load")
     conventions = Conventions(illegal_reward, max_episode_steps)
-    return _compile(name, parse.source_of(f"<{name}>", text), None, program, depth, functions or {}, conventions)
+    return _compile(name, parse.source_of(f"<{name}>", text), None, program, depth, functions, conventions)
 
 
 def _compile(
@@ -59,9 +59,17 @@ def _compile(
     file: Path | None,
     program: str | None,
     depth: int | None,
-    functions: Functions,
+    functions: Functions | None,
     conventions: Conventions,
 ) -> GologModel:
+    depth, functions = checked_options(depth, functions)
+    with deep_recursion():
+        declared = checked(source, parse.declarations(source, file), functions)
+        return compile_domain(ground(name, declared, program, depth), conventions)
+
+
+def checked_options(depth: int | None, functions: Functions | None) -> tuple[int | None, Functions]:
+    functions = {} if functions is None else functions
     if depth is not None:
         depth = checks.whole_number("depth", depth, 1, _DEEPEST)
     if not isinstance(functions, Mapping):
@@ -69,9 +77,7 @@ def _compile(
     for key, function in functions.items():
         if not callable(function):
             raise TypeError(f"functions[{key!r}] must be callable, not {function!r}")
-    with deep_recursion():
-        declared = checked(source, parse.declarations(source, file), functions)
-        return compile_domain(ground(name, declared, program, depth), conventions)
+    return depth, functions
 
 
 def checked(source: Source, syntax: Any, functions: Functions) -> Declarations:
