@@ -16,6 +16,8 @@ from fastenv.rollouts import choosing, totals
 from fastenv.rollouts.choosing import Chooser
 from fastenv.rollouts.results import Share
 
+_NOT_REPEATED = -101  # in place of a fault
+
 
 class DirectPlayer:
     def __init__(self, model: Model, policy: Any = None, arguments: tuple[Any, ...] = ()) -> None:
@@ -48,6 +50,12 @@ class DirectPlayer:
         where = f"episode {first_episode + walk.episode}, step {walk.step}"
         if fault == choosing.BAD_ACTION:
             return choosing.bad_action_error(self.model, walk, where)
+        if fault == _NOT_REPEATED:
+            return ValueError(
+                f"{self.model.name}, {where}: trajectories=True plays each episode twice, and this one went otherwise "
+                f"the second time. The model{' and the policy' * (self.policy is not None)} must keep nothing "
+                "between calls, and draw with fastenv.model.random, not np.random"
+            )
         return contract.fault_error(self.model, fault, where)
 
     def _bind(self, share: Share, walk: Any) -> Kernel:
@@ -101,7 +109,11 @@ def play_on(rules: Rules, chooser: Chooser, share: Share, walk: Any, budget: int
                 share.rewards[share.offsets[episode] + step - 1] = reward
         if fault:
             break
-        if step == share.limit or rules.terminal(rules.params, state):
+        ended = step == share.limit or rules.terminal(rules.params, state)
+        if recording and _departs(share, episode, step, earned, ended):
+            fault = _NOT_REPEATED
+            break
+        if ended:
             totals.add(share.total_return, earned)
             share.total_steps[0] += step
             if len(share.returns):
@@ -115,3 +127,8 @@ def play_on(rules: Rules, chooser: Chooser, share: Share, walk: Any, budget: int
             step += 1
     walk.episode, walk.step, walk.earned = episode, step, earned
     return fault
+
+
+def _departs(share: Share, episode: int, step: int, earned: float, ended: bool) -> bool:
+    """From the episode's first playing. Its steps have room only for the length that it had then."""
+    return ended != (step == share.lengths[episode]) or (ended and np.float32(earned) != share.returns[episode])

@@ -3,9 +3,10 @@ import warnings
 import numba
 import numpy as np
 import pytest
+from gymnasium import spaces
 from scipy import stats
 
-from fastenv import backend, batch, games, rollout, tcp
+from fastenv import Model, backend, batch, games, rollout, tcp
 from fastenv.backend.models import PlainPythonWarning
 from fastenv.model import random
 from fastenv.tabular import evaluate
@@ -55,6 +56,23 @@ def test_a_policy_that_cannot_be_compiled_warns_once_and_leaves_the_model_compil
     assert (
         out.returns == rollout(CLIENT, sometimes_random, policy_args=(TABLE, 0.0), episodes=70, seed=0).returns
     ).all()
+
+
+@pytest.mark.parametrize(("first", "later"), [(0, 1), (1, 0), (0, 2)], ids=["longer", "shorter", "another return"])
+def test_a_policy_that_does_not_repeat_itself_is_refused_before_it_overruns_the_trajectories(first, later):
+    def fickle(observation, mask, chance, actions, calls):
+        calls[0] += 1
+        return actions[int(calls[0] > calls[1])]
+
+    def step(params, state, action, chance):
+        state[0] += 1 if action == 1 else 5
+        return float(action == 2), 0
+
+    fields = {"state_width": 1, "action_names": ["a", "b", "c"], "observation_space": spaces.Discrete(10), "step": step}
+    model = Model(name="line", reset=lambda *_: None, terminal=lambda _, state: state[0] >= 5, **fields).plain()
+    arguments = np.array([first, later]), np.array([0, 5 if first else 1])
+    with pytest.raises(ValueError, match=r"episode 0, step 1: trajectories=True .* The model and the policy must"):
+        rollout(model, fickle, policy_args=arguments, episodes=1, trajectories=True)
 
 
 def test_masks_in_a_game():
