@@ -69,6 +69,6 @@ def test_only_consecutive_slices_of_one_seed_join():
 
 def test_errors_count_from_the_first_episode():
     with pytest.raises(ModelFault, match=r"episode 70\d\d,"):
-        rollout(dataclasses.replace(nim, legal=None), first_episode=7000, seed=0)
+        rollout(dataclasses.replace(nim, legal=None), first_episode=7000, seed=0, threads=1)
     with pytest.raises(ValueError, match="first_episode must be at least 0"):
         rollout(walker, first_episode=-1)
