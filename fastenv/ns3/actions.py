@@ -56,7 +56,7 @@ def writer(tree: Any, arrays: Any) -> Callable[[Any], None]:
 def _discrete_writer(n: int, cell: memoryview, otherwise: Callable[[Any], None]) -> Callable[[Any], None]:
     def write(action: Any) -> None:
         if (type(action) is int or type(action) is np.int64) and 0 <= action < n:
-            cell[0] = action  # type: ignore[call-overload]
+            cell[0] = action  # type: ignore[assignment]
         else:
             otherwise(action)
 

@@ -116,7 +116,7 @@ class Bridge:
     def pending(self) -> int:
         """How many results are still to be received."""
         lib, phases = self.lib, self.phases
-        return np.count_nonzero((phases >= lib.FE_STARTING) & (phases <= lib.FE_ARRIVED) | (phases >= lib.FE_HELD))
+        return int(np.count_nonzero((phases >= lib.FE_STARTING) & (phases <= lib.FE_ARRIVED) | (phases >= lib.FE_HELD)))
 
     def begin(self, lane: int, start: Start) -> None:
         grace = self._grace(lane)

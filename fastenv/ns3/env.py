@@ -23,6 +23,9 @@ class Env(gymnasium.Env[Any, Any]):
     """
 
     _avoids_uint64 = False
+    _bridge: Bridge | None
+    _exchange: Any
+    _observe: Any
 
     def __init__(
         self,
@@ -100,7 +103,7 @@ class Env(gymnasium.Env[Any, Any]):
     def _bind(self, bridge: Bridge) -> Bridge:
         """Look up once all that a step needs."""
         if bridge is not self._bridge:
-            self._exchange, self._reward = bridge.lib.fe_step_alone, memoryview(bridge.rewards)
+            self._exchange, self._reward = bridge.lib.fe_step_alone, bridge.rewards.data
             self._write = actions.writer(bridge.action_tree, bridge.actions)
             self._observe = fields.reader(bridge.observation_tree, bridge.observations, 0, self.copy)
             if self.copy and bridge.observation_size >= overlap.LEAST_BYTES:
@@ -110,7 +113,5 @@ class Env(gymnasium.Env[Any, Any]):
         return bridge
 
     def _unbind(self) -> None:
-        self._bridge: Bridge | None = None
-        self._exchange: Any = None
-        self._observe: Any = None
+        self._bridge = self._exchange = self._observe = None
         self._lock = self._episodes.lock

@@ -64,8 +64,8 @@ def _installed_at(kind: str, location: Path) -> Installation | None:
     headers = sorted((location / "include" / "ns3").glob("*-module.h"))
     modules = [name for header in headers if (name := header.name.removesuffix("-module.h")) not in _LEFT_OUT]
     for core in sorted([*location.glob("lib*/libns3*core*.so"), *location.glob("lib/*-linux-*/libns3*core*.so")]):
-        if modules and (name := _CORE.fullmatch(core.name)):
-            libraries = (core.with_name(name[1] + module + name[2]) for module in modules)
+        if modules and (parts := _CORE.fullmatch(core.name)):
+            libraries = (core.with_name(parts[1] + module + parts[2]) for module in modules)
             # Debian keeps the release at the end: libns3-core.so.37.
             release = re.search(r"(?:libns3|\.so)\.(\d+(?:\.\d+)?)", core.resolve().name)
             version = f"3.{release[1]}" if release else "3-dev"

@@ -31,7 +31,7 @@ def run_number(seed: int, episode: int) -> int:
 
 
 def for_each(settings: Settings | Sequence[Settings] | None, count: int) -> list[dict[str, Any]]:
-    each = settings if isinstance(settings, list | tuple) else [{} if settings is None else settings] * count
+    each: Any = settings if isinstance(settings, list | tuple) else [{} if settings is None else settings] * count
     if len(each) != count:
         raise ValueError(f"there are {len(each):,} sets of settings for {count:,} environments")
     if not all(isinstance(one, Mapping) for one in each):

@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from fastenv.ns3.errors import BuildError
 from fastenv.storage import cache_folder
@@ -61,7 +62,7 @@ def publish(draft: Path, path: Path) -> Path:
     return draft.replace(path)
 
 
-def run(command: Sequence[str | Path], failure: str, cwd: Path | None = None) -> str:
+def run(command: Sequence[Any], failure: str, cwd: Path | None = None) -> str:
     """What a tool prints. If it fails, the error quotes it from its first complaint."""
     done = subprocess.run(
         command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
