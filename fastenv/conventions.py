@@ -1,4 +1,4 @@
-"""The arguments that every Gymnasium VectorEnv takes, checked."""
+"""Gymnasium's conventions for a VectorEnv: the arguments that ours take, and what we ask of anyone's."""
 
 from typing import Any
 
@@ -20,6 +20,12 @@ def autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
 def autoreset_mode_of(envs: VectorEnv) -> AutoresetMode:
     """One that does not say has Gymnasium's default."""
     return autoreset_mode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+
+def require_host_arrays(envs: VectorEnv, purpose: str) -> None:
+    """A wrapper may well convert the arrays, so only a bare environment is refused."""
+    if envs.unwrapped is envs and getattr(envs, "device", None) == "cuda":
+        raise ValueError(f"{purpose} takes NumPy arrays, but these environments are on a GPU: use the device cpu")
 
 
 def seeds(seed: Any, num_envs: int) -> tuple[NDArray[np.bool_], NDArray[np.uint64]]:

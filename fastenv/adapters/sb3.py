@@ -33,6 +33,7 @@ class VecEnv(vec_env.VecEnv):
             raise TypeError(
                 f"envs must be a Gymnasium VectorEnv, not {envs!r}: use gymnasium.make_vec or fastenv.VectorEnv"
             )
+        conventions.require_host_arrays(envs, "Stable-Baselines3")
         self.vector_env = envs
         self._resets_itself = conventions.autoreset_mode_of(envs) is AutoresetMode.SAME_STEP
         self._observations = Observations(envs.single_observation_space)

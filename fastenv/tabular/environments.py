@@ -36,6 +36,7 @@ def train(
         raise TypeError(
             f"train takes a fastenv.Model or a Gymnasium VectorEnv (as gym.make_vec gives), not {type(env).__name__}"
         )
+    conventions.require_host_arrays(env, "learning from a VectorEnv")
     settings = _settings(env.num_envs, algorithm, envs, options)
     training = _Training(env, settings, 0.0 if q is None else q, watch)
     with progress_bar(algorithm, env.num_envs * settings.episodes, progress) as report:

@@ -191,6 +191,9 @@ def test_what_cannot_work_is_refused():
     with pytest.raises(ValueError, match="ignores reset_mask"):
         for _ in range(20):
             envs.step(np.zeros(16, int))
+    envs.vector_env.device = "cuda"
+    with pytest.raises(ValueError, match="these environments are on a GPU: use the device cpu"):
+        VecEnv(envs.vector_env)
 
 
 def test_a_missing_extra_is_named():

@@ -136,11 +136,18 @@ def test_a_faulty_environment_is_named(result, message):
         tabular.train(processes(range(2), kind=Faulty), seed=5)
 
 
+def said_to_be_on_a_gpu():
+    envs = processes(range(2))
+    envs.device = "cuda"
+    return envs
+
+
 @pytest.mark.parametrize(
     ("make", "options", "message"),
     [
         (lambda: gym.make_vec("CartPole-v1", 2), {}, "need a Discrete observation space, not Box"),
         (lambda: gym.make("FrozenLake-v1"), {}, "as gym.make_vec gives"),
+        (said_to_be_on_a_gpu, {}, "these environments are on a GPU"),
         (lambda: processes(range(4)), {"agents": 3}, "3 × 1, but it must be num_envs, 4"),
         (lambda: processes(range(4)), {"envs": 8}, "1 × 8, but it must be num_envs, 4"),
         (lambda: processes(range(4)), {"max_episode_steps": 5}, "keeps its own time limit"),
