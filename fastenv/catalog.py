@@ -1,16 +1,19 @@
-"""Models by name: the bundled ones, .gpp files and `module:name`."""
+"""Models by name: the bundled ones, our Gymnasium ids, .gpp files and `module:name`."""
 
 import contextlib
 import dataclasses
+import difflib
 import functools
 import importlib
 import inspect
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import gymnasium
 
 from fastenv import tables, tcp
 from fastenv.model import Model
@@ -29,6 +32,7 @@ BUNDLED: dict[str, Any] = {
     "connect-four": "fastenv.games:connect_four",
     "cartpole": "fastenv.games:cartpole",
 }
+_OUR_ENTRY_POINT = "fastenv.registry:make_env"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,6 +53,10 @@ def load(name: str, changes: Mapping[str, Value] | None = None) -> NamedModel:
         with _errors_of(name):
             return NamedModel(name, parameters, made.model(), made)
     if isinstance(made, Model):
+        if made.num_players > 1:
+            raise ValueError(
+                f"{name} has {made.num_players} players, and tabular methods are for one: use fastenv muzero train"
+            )
         return NamedModel(name, parameters, tables.finite(made), None)
     raise TypeError(f"{name} must be a Model, a Machine or a function that returns one, not {type(made).__name__}")
 
@@ -60,10 +68,20 @@ def maker(name: str, changes: Mapping[str, Value] | None = None) -> tuple[Callab
     return functools.partial(_made, name, found, parameters), parameters
 
 
+def own_name(name: str) -> str | None:
+    """The bundled name or id that this is in any letter case. Such a model runs no code but ours and Gymnasium's."""
+    return {each.lower(): each for each in [*BUNDLED, *_ids()]}.get(name.lower())
+
+
+def short_name(name: str) -> str:
+    """Without its folder, module, namespace or .gpp."""
+    return Path(name).stem if is_file(name) else Path(name.rpartition(":")[2]).name
+
+
 def functions_of(module: str) -> dict[str, Any]:
     """A module's public functions, for a .gpp file to call."""
     with _errors_of(module):
-        members = vars(_imported(module.removesuffix(".py")))
+        members = vars(_imported(module))
     return {name: member for name, member in members.items() if inspect.isroutine(member) and not name.startswith("_")}
 
 
@@ -85,11 +103,36 @@ def _find(name: str) -> Any:
         return pkgutil.resolve_name(BUNDLED[name]) if isinstance(BUNDLED[name], str) else BUNDLED[name]
     if is_file(name):
         return functools.partial(_golog_file, name)
+    if arguments := _ids().get(name):
+        make = pkgutil.resolve_name(arguments.pop("source"))
+        # The id's own argument goes by position, so that it is no parameter, and a saved run cannot change it.
+        return functools.partial(make, *arguments.values())
     module, _, attribute = name.partition(":")
+    if name.endswith(".py"):
+        raise ValueError(f"{name} is a module: add the name of what it defines, as in {name}:NAME")
     if not module or not attribute.isidentifier():
-        raise ValueError(f"there is no model {name!r}: give {', '.join(BUNDLED)}, a .gpp file or module:name")
+        raise ValueError(
+            f"there is no model {name!r}{_suggestion(name, [*BUNDLED, *_ids()])}: give {', '.join(BUNDLED)}, "
+            "a toy-text id such as FrozenLake-v1, a .gpp file or module:name"
+        )
     with _errors_of(name):
-        return getattr(_imported(module), attribute)
+        found = _imported(module)
+        if not hasattr(found, attribute):
+            raise AttributeError(f"{module} has no {attribute!r}{_suggestion(attribute, dir(found))}")
+        return getattr(found, attribute)
+
+
+def _ids() -> dict[str, dict[str, Any]]:
+    """The arguments of each of our ids that stands for a model. Toy text also goes by Gymnasium's own ids."""
+    ours = {name: spec.kwargs for name, spec in gymnasium.registry.items() if spec.entry_point == _OUR_ENTRY_POINT}
+    toy_text = {arguments["env"]: arguments for arguments in ours.values() if "env" in arguments}
+    return {name: dict(arguments) for name, arguments in (ours | toy_text).items()}
+
+
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    spellings = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(name.lower(), spellings, 1, cutoff=0.75)
+    return f" (did you mean {spellings[close[0]]}?)" if close else ""
 
 
 def is_file(name: str) -> bool:
@@ -103,10 +146,15 @@ def _golog_file(path: str, program: str | None = None, depth: int | None = None)
 
 
 def _imported(module: str) -> Any:
+    """By its dotted name, or by the path of its .py file."""
+    file = Path(module).resolve(strict=True) if module.endswith(".py") else None
     # Last on the path, so that a stray random.py in the folder cannot stand in for a library.
-    if (folder := str(Path.cwd())) not in sys.path:
+    if (folder := str(file.parent if file else Path.cwd())) not in sys.path:
         sys.path.append(folder)
-    return importlib.import_module(module)
+    found = importlib.import_module(file.stem if file else module)
+    if file and Path(getattr(found, "__file__", None) or "").resolve() != file:
+        raise ImportError(f"another module is called {file.stem}: rename {module}")
+    return found
 
 
 def _parameters(name: str, found: Any, changes: Mapping[str, Value]) -> dict[str, Value]:
@@ -134,6 +182,6 @@ def _errors_of(name: str) -> Iterator[None]:
         if name in BUNDLED or is_file(name):
             raise
         frames = traceback.extract_tb(error.__traceback__)
-        stem = name.partition(":")[0].rpartition(".")[2]
+        stem = Path(name.partition(":")[0].removesuffix(".py")).name.rpartition(".")[2]
         places = [f" ({frame.filename}, line {frame.lineno})" for frame in frames if Path(frame.filename).stem == stem]
         raise ValueError(f"cannot load {name}{''.join(places[-1:])}: {type(error).__name__}: {error}") from error

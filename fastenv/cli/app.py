@@ -20,9 +20,16 @@ app.command("solve")(solve.solve)
 app.command("sweep")(sweep.sweep)
 app.command("export")(export.export)
 app.command("doctor")(doctor.doctor)
-app.add_typer(golog.app, name="golog")
-app.add_typer(ns3.app, name="ns3")
-app.add_typer(muzero.app, name="muzero")
+
+
+def _help_without_a_command(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+        raise typer.Exit
+
+
+for _name, _group in {"golog": golog.app, "ns3": ns3.app, "muzero": muzero.app}.items():
+    app.add_typer(_group, name=_name, callback=_help_without_a_command, invoke_without_command=True)
 
 
 @app.callback(invoke_without_command=True)
@@ -30,9 +37,10 @@ def _without_a_command(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
 ) -> None:
     """Vectorised simulators for reinforcement learning. Try: fastenv train tcp"""
-    if version or context.invoked_subcommand is None:
-        typer.echo(importlib.metadata.version("fastenv-rl") if version else context.get_help())
+    if version:
+        typer.echo(importlib.metadata.version("fastenv-rl"))
         raise typer.Exit
+    _help_without_a_command(context)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

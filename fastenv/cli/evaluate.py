@@ -24,10 +24,12 @@ def evaluate(
     output: options.Output = options.DEFAULT_OUTPUT,
 ) -> None:
     """Follow the greedy policy of a saved Q table."""
-    from fastenv import cuda, plots, rollouts, runs, sweeps
+    from fastenv import catalog, cuda, plots, rollouts, runs, sweeps
 
     if len(arguments) > 2:
         raise ValueError(f"eval takes one run, with its model before it if needed, not {len(arguments)} arguments")
+    if catalog.own_name(arguments[-1]) or catalog.is_file(arguments[-1]):
+        raise ValueError(f"{arguments[-1]} is a model: give a run after it, such as latest")
     if ray is not None and device != "cpu":
         raise ValueError("--ray plays on the cluster's CPUs, so it cannot go with --device")
     cuda.uses_gpu(device)

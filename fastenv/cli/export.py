@@ -34,6 +34,6 @@ def export(
         raise ValueError("--agent chooses among the tables of a run, so it needs --table")
     made = catalog.maker(model, parameters)[0]()
     if name is None:
-        name = identifier(Path(model).stem if model.lower().endswith(".gpp") else model.rpartition(":")[2])
+        name = identifier(catalog.short_name(model))
     written = export.library(made.model() if isinstance(made, tcp.Machine) else made, to, name=name, q=q)
     terminal.say(*(f"wrote {path}" for path in (written.header, written.library, written.table) if path))

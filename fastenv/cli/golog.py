@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fastenv.cli import terminal
+from fastenv.cli import options, terminal
 
 if TYPE_CHECKING:
     from fastenv.golog import GologModel
@@ -15,7 +15,9 @@ NO_PLAN = FAILED = 1
 
 app = typer.Typer(help="Check Golog domains, plan in them, and run their programs.")
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A .gpp file.")]
+Domain = Annotated[
+    str, typer.Argument(metavar="DOMAIN", help="A .gpp file, blocksworld, pacman, elevator or module:name.")
+]
 Program = Annotated[str | None, typer.Option(metavar="NAME", help="The procedure that limits the legal actions.")]
 Depth = Annotated[int | None, typer.Option(help="How deep the program's calls may nest.")]
 Functions = Annotated[
@@ -25,22 +27,24 @@ Functions = Annotated[
 
 @app.command()
 def check(
-    file: File,
+    domain: Domain,
+    changes: options.Changes = None,
     program: Program = None,
     depth: Depth = None,
     functions: Functions = None,
     code: Annotated[bool, typer.Option("--code", help="Print the generated Python code.")] = False,
 ) -> None:
     """Report a domain's errors, or its sizes."""
-    model = _load(file, program, depth, functions)
+    model = _load(domain, changes, program, depth, functions)
     if code:
         terminal.say(*model.source.splitlines(), "")
-    terminal.say(f"{file}: no errors", *(f"  {name}: {size}" for name, size in _sizes(model).items()))
+    terminal.say(f"{domain}: no errors", *(f"  {name}: {size}" for name, size in _sizes(model).items()))
 
 
 @app.command()
 def plan(
-    file: File,
+    domain: Domain,
+    changes: options.Changes = None,
     program: Program = None,
     depth: Depth = None,
     functions: Functions = None,
@@ -50,7 +54,7 @@ def plan(
     from fastenv import planning
 
     limit = planning.MOST_STATES if most_states is None else most_states
-    found = planning.plan(_load(file, program, depth, functions), most_states=limit)
+    found = planning.plan(_load(domain, changes, program, depth, functions), most_states=limit)
     if found is None:
         terminal.say("There is no plan: no reachable state satisfies goal().")
         raise typer.Exit(NO_PLAN)
@@ -61,7 +65,7 @@ def plan(
 
 @app.command()
 def run(
-    file: File,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .gpp file.")],
     program: Annotated[str, typer.Option(metavar="NAME", help="The procedure to execute.")] = "main",
     depth: Depth = None,
     functions: Functions = None,
@@ -72,6 +76,8 @@ def run(
     """Execute a program and print its actions. Exits with 1 unless it ends, and postcond() then holds."""
     from fastenv import catalog, execution
 
+    if catalog.own_name(str(file)) and not file.is_file():
+        raise ValueError(f"run executes a procedure of a .gpp file: for a bundled domain, use golog plan {file}")
     numbers = itertools.count(1)
     result = execution.run(
         file,
@@ -97,12 +103,22 @@ def run(
         raise typer.Exit(FAILED)
 
 
-def _load(file: Path, program: str | None, depth: int | None, functions: str | None) -> "GologModel":
+def _load(
+    domain: str, changes: list[str] | None, program: str | None, depth: int | None, functions: str | None
+) -> "GologModel":
     from fastenv import catalog, golog
 
-    return golog.load(
-        file, program=program, depth=depth, functions=catalog.functions_of(functions) if functions else None
-    )
+    if catalog.is_file(domain) or Path(domain).is_file():
+        if changes:
+            raise ValueError("--set is for a bundled domain or module:name: a file takes --program and --depth")
+        offered = catalog.functions_of(functions) if functions else None
+        return golog.load(domain, program=program, depth=depth, functions=offered)
+    make, _ = catalog.maker(domain, options.parse_changes(changes))
+    if (program, depth, functions) != (None, None, None):
+        raise ValueError(f"--program, --depth and --functions are for a .gpp file: change {domain} with --set")
+    if not isinstance(model := make(), golog.GologModel):
+        raise TypeError(f"{domain} is no Golog domain: give a .gpp file, blocksworld, pacman or elevator")
+    return model
 
 
 def _sizes(model: "GologModel") -> dict[str, str]:

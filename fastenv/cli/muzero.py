@@ -13,11 +13,13 @@ from fastenv.cli.train import INTERRUPTED
 
 if TYPE_CHECKING:
     from fastenv.muzero.matches import Match
+    from fastenv.muzero.named_games import NamedGame
 
 app = typer.Typer(help="Learn a game with MuZero or AlphaZero, measure the agent, and play against it.")
 
 _GAME = "tic-tac-toe, connect-four, cartpole, another bundled name, a Gymnasium id, a .gpp file or module:Class."
-_PLAYER = "The folder of a run, or uct or random. The game is by default the run's."
+_PLAYER = "The folder of a run, latest, uct or random. The game is by default the run's."
+_CHECKPOINT = "checkpoint.json"
 _SIDES = ("first", "second")
 _learning = functools.partial(typer.Option, rich_help_panel="Learning (chosen from the game, if not given)")
 
@@ -58,12 +60,13 @@ def train(
     from fastenv.muzero import named_games, settings
 
     changed = options.parse_changes(changes)
+    resume = resume and Path(_run(str(resume)))
     if resume is not None and output is not None:
         raise ValueError("--resume goes on in the run's own folder: leave out --output")
     if resume is None and game is None:
         raise ValueError("name a game, as in 'fastenv muzero train tic-tac-toe', or give --resume")
     named = named_games.load(str(game), changed) if resume is None else named_games.of_run(resume, game, changed)
-    given = {"algorithm": algorithm, "simulations": simulations, "num_envs": envs, "gamma": gamma}
+    given = {"algorithm": algorithm and algorithm.lower(), "simulations": simulations, "num_envs": envs, "gamma": gamma}
     given |= {"max_episode_steps": max_steps, "workers": workers}
     chosen = settings.given_options(options.parse_changes(others, "--option"))
     chosen |= {name: value for name, value in given.items() if value is not None}
@@ -86,7 +89,7 @@ def train(
         )
     except KeyboardInterrupt:
         again = shlex.join(["fastenv", "muzero", "train", *words, "--resume", str(folder)])
-        terminal.tell(f"Interrupted. To go on: {again}" if (folder / "checkpoint.json").exists() else "Interrupted.")
+        terminal.tell(f"Interrupted. To go on: {again}" if (folder / _CHECKPOINT).exists() else "Interrupted.")
         raise typer.Exit(INTERRUPTED) from None
     counts, following = agent.record.counts, shlex.join([*words, str(folder)])
     terminal.say(
@@ -117,9 +120,10 @@ def evaluate(
     workers: Workers = None,
 ) -> None:
     """Play many episodes, against an opponent or beside random play."""
-    from fastenv.muzero import arena, named_games
+    from fastenv.muzero import arena
 
-    player, named = named_games.with_player(arguments, options.parse_changes(changes))
+    player, named = _player_and_game(arguments, changes)
+    opponent = opponent and _run(opponent)
     play = functools.partial(arena, source=named.source, episodes=episodes, workers=workers, seed=seed)
     match = play(
         player,
@@ -152,12 +156,34 @@ def play(
     changes: options.Changes = None,
 ) -> None:
     """Play a board game against an agent, or watch it play a game for one."""
-    from fastenv.muzero import named_games, terminal_play
+    from fastenv.muzero import terminal_play
 
-    player, named = named_games.with_player(arguments, options.parse_changes(changes))
+    player, named = _player_and_game(arguments, changes)
     terminal_play.play(
         player, named.source, side=_SIDES.index(side), simulations=simulations, seed=seed, show=terminal.say
     )
+
+
+def _player_and_game(arguments: list[str], changes: list[str] | None) -> "tuple[str, NamedGame]":
+    from fastenv import catalog
+    from fastenv.muzero import named_games
+
+    *game, player = arguments
+    if (catalog.own_name(player) or catalog.is_file(player) or ":" in player) and not Path(player).is_dir():
+        raise ValueError(f"{player} is a game: follow it with the folder of a run, latest, uct or random")
+    return named_games.with_player([*game, _run(player)], options.parse_changes(changes))
+
+
+def _run(name: str) -> str:
+    """A run's folder, also from its checkpoint file, or from `latest` for the last one saved in the output folder."""
+    from fastenv.runs.layout import LATEST
+
+    if name == LATEST and not Path(name).is_dir():
+        saved = list(options.DEFAULT_OUTPUT.glob(f"*/{_CHECKPOINT}"))
+        if not saved:
+            raise ValueError(f"there are no MuZero runs in {options.DEFAULT_OUTPUT}: give the folder of one")
+        return str(max(saved, key=lambda path: path.stat().st_mtime_ns).parent)
+    return str(Path(name).parent) if Path(name).name == _CHECKPOINT else name
 
 
 def _returns(match: "Match") -> list[str]:

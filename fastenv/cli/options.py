@@ -8,7 +8,10 @@ import typer
 if TYPE_CHECKING:
     from fastenv.catalog import Value
 
-MODEL_HELP = "tcp, tcp-simplified, tcp-full, blocksworld, pacman, elevator, a .gpp file or module:name."
+MODEL_HELP = (
+    "tcp, tcp-simplified, tcp-full, blocksworld, pacman, elevator, a toy-text id such as FrozenLake-v1, a .gpp file "
+    "or module:name. Only muzero and export take tic-tac-toe, connect-four and cartpole."
+)
 DEFAULT_OUTPUT = Path("output")
 _ALGORITHMS = "q_learning, sarsa and sarsa_lambda by default; also expected_sarsa, q_lambda. Repeat, or use commas."
 
@@ -29,7 +32,9 @@ Diagram = Annotated[
 
 
 def parse_algorithms(typed: list[str] | None) -> list[str]:
-    return [name.strip() for names in typed or () for name in names.split(",")]
+    from fastenv.runs.layout import algorithm_named
+
+    return [algorithm_named(name.strip()) for names in typed or () for name in names.split(",")]
 
 
 def parse_changes(assignments: list[str] | None, flag: str = "--set") -> "dict[str, Value]":

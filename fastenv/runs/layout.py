@@ -18,7 +18,7 @@ def file_name_of(algorithm: str) -> str:
 
 
 def algorithm_named(name: str) -> str:
-    return "q_learning" if name.lower() == "qlearning" else name.lower()
+    return "q_learning" if name.lower() == "qlearning" else name.lower().replace("-", "_")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +32,10 @@ class RunFiles:
         if run == LATEST:
             return cls(folder, _latest_in(folder))
         if not _ID.fullmatch(str(run)):
+            if Path(run).is_dir():
+                raise ValueError(
+                    f"{run} is a folder: give a run's file, its id or {LATEST}, and another folder with --output"
+                )
             return None
         if not (files := cls(folder, str(run))).exist():
             raise ValueError(f"there is no run {run} in {folder}")

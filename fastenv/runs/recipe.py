@@ -26,11 +26,11 @@ class Recipe:
     def load_model(self, name: str | None, changes: Mapping[str, Value] | None) -> NamedModel:
         """The model that the user names, or else the saved one if it is bundled: a file never chooses code to run."""
         if name is None:
-            name = (self.model or ORIGINAL_MODEL).lower()
-            if name not in catalog.BUNDLED:
+            name = catalog.own_name(self.model or ORIGINAL_MODEL)
+            if name is None:
                 raise ValueError(
                     f"{self.source} is a run of {self.model!r}, which is not bundled: "
-                    "if you trust that code, name it as the model"
+                    "if you trust that code, name it as the model, as in 'fastenv eval MODEL RUN'"
                 )
         return catalog.load(name, {**(self.parameters if self.is_of(name) else {}), **(changes or {})})
 

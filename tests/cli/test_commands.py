@@ -92,6 +92,35 @@ def test_the_current_folder_is_importable(fastenv):
     assert "779.7" in fastenv("solve a_users_file:machine").out
 
 
+def test_a_module_may_be_given_by_its_file(fastenv):
+    Path("my models").mkdir()
+    for name in ("a_users_path.py", "random.py"):
+        Path("my models", name).write_text("import fastenv\nmachine = fastenv.tcp.machine('simplified')\n")
+    Path("my models/a_faulty_path.py").write_text("\n1 / 0\n")
+    assert "779.7" in fastenv("solve", "my models/a_users_path.py:machine").out
+    assert "another module is called random" in fastenv("solve", "my models/random.py:machine").err
+    assert "a_faulty_path.py, line 2): ZeroDivisionError" in fastenv("solve", "my models/a_faulty_path.py:model").err
+
+
+def test_an_id_is_a_model_whose_runs_need_no_naming(fastenv):
+    assert "97.3985" in fastenv("solve fastenv/Tcp-v0").out
+    assert fastenv(f"train FrozenLake-v1 --set is_slippery=false {SMALL} --gamma 0.5 --no-plots").status == 0
+    status, out, err = fastenv("eval latest")
+    assert (status, err) == (0, "") and re.search(rf"optimum +{0.5**5:.4f}", out)
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_an_algorithm_is_spelled_as_people_do(fastenv, command):
+    status, out, _ = fastenv(f"{command} tcp -a Q-learning,SARSA --episodes 2 --no-plots")
+    assert status == 0 and "q_learning" in out and "sarsa" in out
+
+
+@pytest.mark.parametrize(("group", "command"), [("golog", "plan"), ("ns3", "build"), ("muzero", "play")])
+def test_a_group_without_a_command_lists_them(fastenv, group, command):
+    status, out, err = fastenv(group)
+    assert (status, err) == (0, "") and f"fastenv {group}" in out and command in out
+
+
 def test_names_are_printed_and_drawn_as_they_are(fastenv):
     status, out, err = fastenv(f"train {OWN}:MACHINE {SMALL}")
     assert (status, err) == (0, "")
@@ -146,7 +175,16 @@ def test_a_stuck_policy_shows_its_step_once(fastenv):
         ("train --from file --resume file", "give one of them"),
         ("train tcp --resume file", "file is not a Q file"),
         ("eval 2020_01_01_00_00_00", "there is no run"),
-        ("eval .", "Is a directory"),
+        ("eval .", "is a folder: give a run's file"),
+        ("plot .", "is a folder"),
+        ("eval tcp", "tcp is a model: give a run after it"),
+        ("train TCP_full", "did you mean tcp-full"),
+        ("train FrozenLake-v0", "did you mean FrozenLake-v1"),
+        ("train connect-four", "2 players, .* use fastenv muzero train"),
+        ("train ridge.py", "as in ridge.py:NAME"),
+        ("train ridge.py:ridge", "No such file.*ridge.py"),
+        (f"train {OWN}:coridor", "did you mean (corridor|CORRIDOR)"),
+        ("solve FrozenLake-v1 --set env=os:Id-v0", "multiple values for argument 'env'"),
         ("eval a b c", "one run"),
         ("plot", "there are no runs"),
         ("plot file --to curves.doc", "must end in .png"),

@@ -52,6 +52,27 @@ def test_plan_prints_a_shortest_plan(run):
     assert [line.split()[1] for line in out.splitlines()[:-1]] == ["add(1)", "add(4)", "add(4)"]
 
 
+def test_a_bundled_domain_is_checked_and_planned(run):
+    assert "ground actions: 12" in run("golog check blocksworld --set blocks=3")[1]
+    assert "program control" in run("golog check elevator")[1]
+    assert "A shortest plan has 6 steps" in run("golog plan blocksworld")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("check tcp", "tcp is no Golog domain"),
+        ("plan blockworld", "did you mean blocksworld?"),
+        ("plan elevator --program control", "change elevator with --set"),
+        ("check counter.gpp --set program=main", "a file takes --program"),
+        ("run elevator", "use golog plan elevator"),
+    ],
+)
+def test_a_wrong_kind_of_domain_gets_advice(run, line, message):
+    status, _, error = run(f"golog {line}")
+    assert status == 2 and message in error
+
+
 def test_plan_follows_the_program(run):
     assert "9 steps" in run("golog plan counter.gpp --program main")[1]
     status, out, _ = run("golog plan counter.gpp --program fours")

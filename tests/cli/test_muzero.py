@@ -34,13 +34,14 @@ def test_train_resume_eval_and_play_a_board_game(fastenv, monkeypatch):
     run = "output/muzero-tic-tac-toe-1"
     assert trained.status == 0 and f"fastenv muzero eval {run}" in trained.out and "policy loss" in trained.err
     assert Path(run, "metrics.png").exists() and checkpoint.read(run).settings.width == 16
-    assert "400 steps" in fastenv(f"muzero train --resume {run} --steps 400").out
+    assert "400 steps" in fastenv("muzero train --resume latest --steps 400").out
     assert "holds a run already" in fastenv(f"muzero train tic-tac-toe -o {run}").err
-    assert "tic-tac-toe-2" in fastenv(f"muzero train tic-tac-toe -a alphazero --steps 80 {SMALL}").out
+    assert "tic-tac-toe-2" in fastenv(f"muzero train tic-tac-toe -a AlphaZero --steps 80 {SMALL}").out
 
     against_uct = fastenv(f"muzero eval {run} --opponent uct --episodes 10").out
     assert re.search(r"^both +0 +\d+ +\d+ .*% to ", against_uct, re.MULTILINE), against_uct
-    duel = fastenv(f"muzero eval {run} --opponent output/muzero-tic-tac-toe-2 --side second --episodes 4").out
+    duel = fastenv(f"muzero eval {run}/checkpoint.json --opponent latest --side second --episodes 4").out
+    assert f"{run} against output/muzero-tic-tac-toe-2" in duel
     assert "after 2 random moves" in duel and "\nsecond" in duel and "\nfirst" not in duel
     assert "is from another game" in fastenv(f"muzero eval connect-four {run}").err
 
@@ -103,6 +104,9 @@ def test_every_kind_of_name(tmp_path, monkeypatch):
         ("train tcp --seconds 0", "seconds must be above 0"),
         ("train --resume a -o b", "leave out --output"),
         ("eval nowhere", "there is no checkpoint in nowhere"),
+        ("eval latest", "there are no MuZero runs in output"),
+        ("play connect-four", "connect-four is a game: follow it with"),
+        ("eval run nim:Nim", "nim:Nim is a game"),
         ("eval uct", "name the game before uct"),
         ("eval tcp a b", "not 3 arguments"),
         ("play tic-tac-toe uct --side third", "third"),
