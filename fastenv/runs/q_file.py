@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,13 +36,11 @@ def read_q(path: str | Path, model: Model) -> NDArray[np.float32]:
     """(rows, actions), with −inf for illegal actions. Rows and columns are matched by name."""
     table = tabulate(model)
     sheet = Sheet.read(Path(path), "a Q file", ["Q"], MOST_BYTES)
-    actions = _Names(sheet, "action", model.name, model.action_names)
-    columns = {column: actions.take(sheet.header, column) for column in range(1, len(sheet.header.cells))}
-    actions.require_all(sheet.header)
+    names, columns = _columns(sheet, model)
     states = _Names(sheet, "state", model.name, model.row_names)
     q = np.where(table.live[:, None] & ~table.legal, -np.inf, 0).astype(np.float32)
     for row in sheet.body():
-        state = states.take(row, 0)
+        state = states.take(row, names)
         for column, action in columns.items():
             if table.legal[state, action]:
                 what = f"the value of {model.action_names[action]!r}"
@@ -51,6 +50,22 @@ def read_q(path: str | Path, model: Model) -> NDArray[np.float32]:
                 q[state, action] = value
     states.require_all(sheet.rows[-1])
     return q
+
+
+def _columns(sheet: Sheet, model: Model) -> tuple[int, dict[int, int]]:
+    """The column of the states' names, and the action of each column that has one."""
+    header, actions = sheet.header, _Names(sheet, "action", model.name, model.action_names)
+    names = next((column for column, cell in enumerate(header.cells) if cell.upper() == "Q"), 0)
+    headed = [column for column, cell in enumerate(header.cells) if column != names and cell]
+    columns = {column: actions.take(header, column) for column in headed if actions.matches(header.cells[column])}
+    others = [column for column in headed if column not in columns]
+    if others and len(columns) < model.num_actions:
+        raise actions.unknown(header, others[0])
+    actions.require_all(header)
+    if others:
+        listed = ", ".join(repr(header.cells[column][:60]) for column in others[:5]) + ", ..." * (len(others) > 5)
+        warnings.warn(f"{sheet.path}: left out the columns that are no actions of {model.name}: {listed}", stacklevel=3)
+    return names, columns
 
 
 def _labels(names: Sequence[str]) -> list[str]:
@@ -73,15 +88,22 @@ class _Names:
                 for cell in (spelling, as_text(spelling)):
                     self.loose[tier][cell.strip().casefold()].add(number)
 
+    def matches(self, cell: str) -> set[int]:
+        if cell in self.exact:
+            return {self.exact[cell]}
+        return self.loose[0].get(cell.casefold()) or self.loose[1].get(cell.casefold(), set())
+
+    def unknown(self, row: Row, column: int) -> ValueError:
+        known = self._listed(range(len(self.names)))
+        return self.sheet.error(row, f"{self.owner} has no {self.kind} {row.cell(column)[:60]!r}: expected {known}")
+
     def take(self, row: Row, column: int) -> int:
         cell = row.cell(column)
-        matches = self.loose[0].get(cell.casefold()) or self.loose[1].get(cell.casefold(), set())
-        if cell not in self.exact and len(matches) != 1:
-            if matches:
-                raise self.sheet.error(row, f"{cell!r} could be the {self.kind} {self._listed(sorted(matches))}")
-            known = self._listed(range(len(self.names)))
-            raise self.sheet.error(row, f"{self.owner} has no {self.kind} {cell[:60]!r}: expected {known}")
-        number = self.exact[cell] if cell in self.exact else min(matches)
+        if not (matches := self.matches(cell)):
+            raise self.unknown(row, column)
+        if len(matches) > 1:
+            raise self.sheet.error(row, f"{cell!r} could be the {self.kind} {self._listed(sorted(matches))}")
+        (number,) = matches
         if number in self.lines:
             raise self.sheet.error(row, f"the {self.kind} {cell!r} was already given on line {self.lines[number]}")
         self.lines[number] = row.line

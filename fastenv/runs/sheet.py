@@ -35,13 +35,15 @@ class Sheet:
     path: Path
     delimiter: str
     rows: list[Row]  # all but the empty ones
-    anchor: int  # the row that starts with a known word
+    anchor: int  # the row with a known word
 
     @classmethod
     def read(cls, path: Path, kind: str, words: Sequence[str], most_bytes: int) -> "Sheet":
-        """Some row of every kind of file starts with a known word, and what follows that word is the delimiter."""
+        """Some row of every kind of file has a known word, usually first. The delimiter stands beside that word."""
         text = _decoded(path, kind, most_bytes)
-        start = re.search(rf'(?im)^(?:[ \t,;|]|"")*+"?(?:{"|".join(words)}) *"? *([,;\t|])', text)
+        word = f'"?(?:{"|".join(words)}) *+"? *+'
+        start = re.search(rf'(?im)^(?:[ \t,;|]|"")*+{word}([,;\t|])', text)
+        start = start or re.search(rf"(?im)([,;\t|]) *+{word}(?=\1|$)", text)
         if start is None:
             raise ValueError(f"{path} is not {kind}: no line starts with '{words[0]},'")
         reader, rows = csv.reader(io.StringIO(text), delimiter=start[1], skipinitialspace=True), []

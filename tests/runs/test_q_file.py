@@ -37,6 +37,23 @@ def test_the_original_tools_names_match_in_any_order(path, machine, suffix):
     assert runs.read_q(path, model) == expected
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_the_states_may_stand_in_any_column(path, delimiter, place):
+    expected = write_best(path, own_models.CORRIDOR)
+    path.write_text("\n".join(delimiter.join(row[place:] + row[:place]) for row in rows_of(path)))
+    assert runs.read_q(path, own_models.CORRIDOR) == expected
+
+
+@pytest.mark.parametrize("place", [0, 1, 3, 6])
+def test_a_column_of_the_users_is_left_out_with_a_warning(path, place):
+    expected = write_best(path, tcp.model())
+    rows = [[*row[:place], f"{line}" if line else "best", *row[place:]] for line, row in enumerate(rows_of(path))]
+    path.write_text("\n".join(map(",".join, rows)))
+    with pytest.warns(UserWarning, match="no actions of tcp: 'best'"):
+        assert runs.read_q(path, tcp.model()) == expected
+
+
 def test_an_illegal_action_is_an_empty_cell(path):
     expected = write_best(path, own_models.CORRIDOR)
     assert rows_of(path)[1][:2] == ["0", ""]
@@ -74,6 +91,7 @@ def test_names_that_look_alike_are_kept_apart(path, names):
         ("\nclosing,", "\nstart,", "line 17: the state 'start' was already given on line 3"),
         (",FIN\n", ",RST\n", "line 1: tcp has no action 'RST'"),
         (",FIN\n", "\n", "line 1: the actions end here, without tcp's 'FIN'"),
+        (",FIN\n", ",FIN,syn\n", "line 1: the action 'syn' was already given"),
         ("Q,", "", "is not a Q file"),
     ],
 )
