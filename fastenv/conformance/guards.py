@@ -46,6 +46,12 @@ def guarded_rules(model: Model) -> Rules:
     return rules._replace(**guards)
 
 
+def _shown(value: Any, write: Callable[[Any], str]) -> str:
+    """With 1.0 for np.float64(1.0), as in the user's own code."""
+    with np.printoptions(legacy="1.25"):
+        return write(value)
+
+
 class Guard:
     def __init__(self, model: Model, name: str, function: Callable[..., Any]) -> None:
         self.model, self.name, self.function = model, name, function
@@ -64,7 +70,8 @@ class Guard:
         (result, written), (again, written_again) = self._once(params, given), self._once(params, given)
         if repr(result) != repr(again) or written.tobytes() != written_again.tobytes():
             first, second = (result, again) if repr(result) != repr(again) else (written, written_again)
-            raise self.error(f"is not pure: the same arguments gave {first} and then {second}. {IMPURE}", given)
+            both = f"{_shown(first, str)} and then {_shown(second, str)}"
+            raise self.error(f"is not pure: the same arguments gave {both}. {IMPURE}", given)
         if self.writes:
             self.has_written |= written.tobytes() != given[self.writes].tobytes()
             given[self.writes][:] = written
@@ -109,7 +116,7 @@ class Guard:
             if row.breached:
                 raise self.error(f"writes past the {name}, in a compiled helper", given)
         if expectation := self._unmet(result):
-            raise self.error(f"returned {result!r:.60}, but must {expectation}", given)
+            raise self.error(f"returned {_shown(result, repr):.60}, but must {expectation}", given)
         return result, rows[self.writes].plain if self.writes else np.zeros(0)
 
     def _explained(self, error: Exception, given: dict[str, Any]) -> str:
@@ -126,9 +133,9 @@ class Guard:
             return None if result is None else f"write into the {self.writes} it is given, and return nothing"
         if self.returns is tuple:
             is_pair = isinstance(result, tuple) and len(result) == 2
-            if not (is_pair and isinstance(result[0], _KINDS[float][0]) and isinstance(result[1], numbers.Integral)):
+            if not (is_pair and isinstance(result[0], _KINDS[float][0]) and isinstance(result[1], _KINDS[int][0])):
                 return "change the state in place, and return (reward, fault), such as (1.0, 0)"
-            if isinstance(result[1], bool):
+            if isinstance(result[1], bool | np.bool_):
                 return "return (reward, fault), with an integer fault: it is terminal that ends an episode"
             known = 0 <= int(result[1]) <= len(self.model.faults)
             return None if known else f"return fault 0, or the number of one of its {len(self.model.faults)} faults"

@@ -26,6 +26,9 @@ class WatchedRow(np.ndarray):
             return self
         return array.view(np.ndarray)[()] if array.ndim == 0 else array.view(np.ndarray)
 
+    def __repr__(self) -> str:
+        return repr(self.view(np.ndarray))
+
     def __iter__(self) -> Any:
         return iter(self.view(np.ndarray))  # the inherited one reads until it is past the end
 

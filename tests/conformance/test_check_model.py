@@ -121,6 +121,8 @@ MISTAKES = {
         "if state[0] == 3 and action == 0: return 0.0, 1"
     ),
     r"must take \(params, state, action, chance\), but takes \(state, action\)": changed("def step(state, action): 0"),
+    r"step returned \(6, False\), but .*it is terminal that ends": stepping("return state[0] + 6, state[0] == 9"),
+    r"step returned \(array\(\[": stepping("return state, 1.0, False"),
     "reset returned array.*write into the state": changed("def reset(p, s, c): return np.ones(1)"),
     "terminal returned None, but must return True or False": changed("def terminal(p, s): s[0] == 6"),
     "line 1: terminal changes the state": changed("def terminal(p, s): s[0] = 0"),
