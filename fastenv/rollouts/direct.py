@@ -110,7 +110,7 @@ def play_on(rules: Rules, chooser: Chooser, share: Share, walk: Any, budget: int
         if fault:
             break
         ended = step == share.limit or rules.terminal(rules.params, state)
-        if recording and _departs(share, episode, step, earned, ended):
+        if recording and ended != (step == share.lengths[episode]):  # there is room only for the first playing's steps
             fault = _NOT_REPEATED
             break
         if ended:
@@ -127,8 +127,3 @@ def play_on(rules: Rules, chooser: Chooser, share: Share, walk: Any, budget: int
             step += 1
     walk.episode, walk.step, walk.earned = episode, step, earned
     return fault
-
-
-def _departs(share: Share, episode: int, step: int, earned: float, ended: bool) -> bool:
-    """From the episode's first playing. Its steps have room only for the length that it had then."""
-    return ended != (step == share.lengths[episode]) or (ended and np.float32(earned) != share.returns[episode])

@@ -73,8 +73,8 @@ def rollout(
         return sum((earned for earned, _ in sums), Fraction(0)), sum(steps for _, steps in sums)
 
     total, steps = play(_room_for(model, lengths[:0]))
-    each = (returns, lengths) if kept else (None, None)
-    result = Rollout(episodes, steps, float(total / episodes), seed, *each, first_episode=first, total_return=total)
+    mean, each = float(total / episodes), (returns, lengths) if kept else (None, None)
+    result = Rollout(episodes, steps, mean, seed, each[0], each[1], first_episode=first, total_return=total)
     if trajectories:
         # The lengths are known now, so the same episodes can be played again into arrays of the exact size.
         paths = _room_for(model, lengths)

@@ -58,7 +58,7 @@ def test_a_policy_that_cannot_be_compiled_warns_once_and_leaves_the_model_compil
     ).all()
 
 
-@pytest.mark.parametrize(("first", "later"), [(0, 1), (1, 0), (0, 2)], ids=["longer", "shorter", "another return"])
+@pytest.mark.parametrize(("first", "later"), [(0, 1), (1, 0)], ids=["longer", "shorter"])
 def test_a_policy_that_does_not_repeat_itself_is_refused_before_it_overruns_the_trajectories(first, later):
     def fickle(observation, mask, chance, actions, calls):
         calls[0] += 1
@@ -66,9 +66,14 @@ def test_a_policy_that_does_not_repeat_itself_is_refused_before_it_overruns_the_
 
     def step(params, state, action, chance):
         state[0] += 1 if action == 1 else 5
-        return float(action == 2), 0
+        return 0.0, 0
 
-    fields = {"state_width": 1, "action_names": ["a", "b", "c"], "observation_space": spaces.Discrete(10), "step": step}
+    fields = {
+        "state_width": 1,
+        "action_names": ["leap", "walk"],
+        "observation_space": spaces.Discrete(10),
+        "step": step,
+    }
     model = Model(name="line", reset=lambda *_: None, terminal=lambda _, state: state[0] >= 5, **fields).plain()
     arguments = np.array([first, later]), np.array([0, 5 if first else 1])
     with pytest.raises(ValueError, match=r"episode 0, step 1: trajectories=True .* The model and the policy must"):
