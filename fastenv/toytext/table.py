@@ -55,7 +55,7 @@ def from_table(
     return Model(
         name=name,
         state_width=1,
-        action_names=action_names or [str(action) for action in range(actions)],
+        action_names=[str(action) for action in range(actions)] if action_names is None else action_names,
         observation_space=spaces.Discrete(int(seen.max()) + 1, dtype=np.int32),
         params=_Table(outcomes, starts, allowed.astype(np.int8), np.tile(seen, 2).astype(np.int32)),
         reset=_reset,

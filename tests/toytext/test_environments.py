@@ -163,3 +163,7 @@ STAY = [(1.0, 0, 0, False)]
 def test_tables_that_are_refused(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         toytext.from_table(**{"table": [[STAY]], "start": 0} | arguments)
+
+
+def test_action_names_may_be_an_array():
+    assert toytext.from_table([[STAY, STAY]], 0, action_names=np.array(["a", "b"])).action_names == ("a", "b")
