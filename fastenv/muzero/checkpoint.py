@@ -95,9 +95,9 @@ def read(folder: str | Path) -> Checkpoint:
         fields = json.loads(path.read_bytes())
         if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
             raise CheckpointError(f"{path} is not a checkpoint of fastenv.muzero")
-        if (version := fields.pop("version")) != VERSION:
+        if (version := checks.whole_number("version", fields.pop("version"))) != VERSION:
             raise CheckpointError(
-                f"{path} has format version {version!r}, and this fastenv reads {VERSION}: upgrade fastenv"
+                f"{path} has format version {version}, and this fastenv reads {VERSION}: upgrade fastenv"
             )
         counts: dict[str, Any] = {
             name: (checks.real_number if name.endswith("seconds") else checks.whole_number)(name, value, 0)

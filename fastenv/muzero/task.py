@@ -31,6 +31,8 @@ class Task:
 
     def __post_init__(self) -> None:
         """A checkpoint's task comes from a file."""
+        if not isinstance(self.name, str):
+            raise TypeError(f"a game's name must be text, not {self.name!r}")
         checks.whole_number(f"the number of players of {self.name}", self.num_players, 1, 2)
         checks.whole_number(f"the number of actions of {self.name}", self.num_actions, 1, MOST_ACTIONS)
         for name, least in (("shape", 1), ("counts", 1), ("starts", -(2**31))):
