@@ -26,7 +26,7 @@ MODEL_IDS: dict[str, tuple[str, dict[str, Any], int | None]] = {
     "fastenv/CliffWalkingSlippery-v1": ("fastenv.toytext:model", {"env": "CliffWalkingSlippery-v1"}, None),
 }
 _GOLOGGYM_VERSIONS = 5
-_VECTOR_OPTIONS = ("max_episode_steps", "autoreset_mode", "copy", "render_mode")
+_VECTOR_OPTIONS = ("max_episode_steps", "autoreset_mode", "copy", "render_mode", "device", "arrays")
 
 
 def make_env(source: str, render_mode: str | None = None, **parameters: Any) -> gymnasium.Env[Any, Any]:

@@ -84,7 +84,8 @@ def interrupted(warm_up, call, afterwards="pass"):
     "call",
     [
         "fastenv.rollout(client, episodes=size or 10**13, per_episode=False, threads=2)",
-        "fastenv.rollout(cycle, episodes=300, max_episode_steps=size or -1)",
+        # A short limit would warm up the kernel with narrow sums.
+        "fastenv.rollout(cycle, episodes=size or 300, max_episode_steps=2**24 + 1 if size else -1)",
         "fastenv.rollout(walker, episodes=size or 10**13, per_episode=False)",
         "solve(cycle, 0.5 if size else 1 - 1e-13)",
         "solve(cycle, 1, horizon=size or 10**9)",

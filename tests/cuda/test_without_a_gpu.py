@@ -6,13 +6,14 @@ import fastenv
 from tests.processes import output_of
 
 _CALLS = """
-    import sys, fastenv
+    import sys, gymnasium, fastenv
     model = fastenv.tcp.model()
     calls = [
         lambda **options: fastenv.rollout(model, **options),
         lambda **options: fastenv.tabular.train(model, episodes=1, **options),
         lambda **options: fastenv.mcts.search(model, fastenv.batch.reset(model, 1), simulations=1, **options),
         lambda **options: fastenv.VectorEnv(model, **options),
+        lambda **options: gymnasium.make_vec("fastenv/Tcp-v0", **options),
     ]
 """
 
@@ -31,7 +32,7 @@ def test_each_runner_and_command_refuses(tmp_path):
         print(CliRunner().invoke(app, [*command, "--device", "cuda", "--output", {str(tmp_path)!r}]).exception)
     """
     messages = output_of(script, CUDA_VISIBLE_DEVICES="").splitlines()
-    assert len(messages) == 6
+    assert len(messages) == 7
     assert all("the device cuda cannot be used" in each and "nvidia-smi" in each for each in messages)
     assert not list(tmp_path.iterdir())
 
