@@ -14,7 +14,8 @@ import jax
 import jax.numpy as jnp
 import jax_tcp
 
-UNROLLS = {"rollout": (4, 16, jax_tcp.CHUNK), **dict.fromkeys(jax_tcp.LEARNERS, (1, 4, 16))}
+# Past four steps of a learner, XLA's compile time soars, at least on the CPU.
+UNROLLS = {"rollout": (4, 16, jax_tcp.CHUNK), **dict.fromkeys(jax_tcp.LEARNERS, (1, 2, 4))}
 
 
 def rate(task, lanes, steps, unroll, barriers, finish):
