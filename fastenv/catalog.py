@@ -73,6 +73,11 @@ def own_name(name: str) -> str | None:
     return {each.lower(): each for each in [*BUNDLED, *_ids()]}.get(name.lower())
 
 
+def is_same(name: str, other: str) -> bool:
+    """Whether two names differ only as `ridge:ridge` and `models/ridge.py:ridge` do, or as an id's two spellings."""
+    return _plain(name) == _plain(other)
+
+
 def short_name(name: str) -> str:
     """Without its folder, module, namespace or .gpp."""
     return Path(name).stem if is_file(name) else Path(name.rpartition(":")[2]).name
@@ -91,6 +96,12 @@ def parse_value(text: str) -> Value:
         with contextlib.suppress(ValueError):
             return number(text)
     return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _plain(name: str) -> str:
+    """In lower case too, since spreadsheets change it."""
+    module, colon, attribute = name.lower().partition(":")
+    return (Path(module).stem if module.endswith(".py") else module.removeprefix("fastenv/")) + colon + attribute
 
 
 def _made(name: str, found: Any, parameters: Mapping[str, Value]) -> Any:

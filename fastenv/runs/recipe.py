@@ -20,8 +20,7 @@ class Recipe:
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # keyword arguments of `Request.of`
 
     def is_of(self, name: str) -> bool:
-        """Spreadsheets change the letter case."""
-        return self.model is not None and self.model.lower() == name.lower()
+        return self.model is not None and catalog.is_same(self.model, name)
 
     def load_model(self, name: str | None, changes: Mapping[str, Value] | None) -> NamedModel:
         """The model that the user names, or else the saved one if it is bundled: a file never chooses code to run."""

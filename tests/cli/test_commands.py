@@ -102,11 +102,19 @@ def test_a_module_may_be_given_by_its_file(fastenv):
     assert "a_faulty_path.py, line 2): ZeroDivisionError" in fastenv("solve", "my models/a_faulty_path.py:model").err
 
 
+def test_a_run_keeps_its_parameters_under_another_spelling_of_its_model(fastenv):
+    Path("a_users_maker.py").write_text(f"from {OWN} import corridor\n")
+    fastenv(f"train a_users_maker.py:corridor --set length=3 {SMALL} --no-plots")
+    status, out, err = fastenv("eval a_users_maker:corridor latest")
+    assert (status, err) == (0, "") and "after 2 steps" in out
+
+
 def test_an_id_is_a_model_whose_runs_need_no_naming(fastenv):
     assert "97.3985" in fastenv("solve fastenv/Tcp-v0").out
     assert fastenv(f"train FrozenLake-v1 --set is_slippery=false {SMALL} --gamma 0.5 --no-plots").status == 0
     status, out, err = fastenv("eval latest")
     assert (status, err) == (0, "") and re.search(rf"optimum +{0.5**5:.4f}", out)
+    assert fastenv("eval fastenv/FrozenLake-v1 latest").out.endswith(out.partition("\n")[2])
 
 
 @pytest.mark.parametrize("command", ["train", "sweep"])
