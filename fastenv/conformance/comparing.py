@@ -56,8 +56,8 @@ def require_same_when_compiled(explorer: Explorer) -> None:
             move = explorer.moves[difference[0]]
             guard, given = (guards.reset, None) if move.action == RESET else (guards.step, move._asdict())
             raise guard.error(f"gives the {field} {difference[1]}", given)
-    answers = zip(("terminal", "player", "row", "legal", "observe"), views[1:], views_again[1:], strict=True)
-    for name, plain, compiled in (*answers, ("valid", np.ones_like(valid), valid)):
+    names = "terminal", "player", "row", "legal", "observe", "valid"
+    for name, plain, compiled in zip(names, [*views[1:], np.ones_like(valid)], [*views_again[1:], valid], strict=True):
         if difference := _difference(plain, compiled, 0):
             raise getattr(guards, name).error(f"gives {difference[1]}", {"state": views.state[difference[0]]})
 
