@@ -101,7 +101,9 @@ def parse_value(text: str) -> Value:
 def _plain(name: str) -> str:
     """In lower case too, since spreadsheets change it."""
     module, colon, attribute = name.lower().partition(":")
-    return (Path(module).stem if module.endswith(".py") else module.removeprefix("fastenv/")) + colon + attribute
+    if not colon:
+        return module.removeprefix("fastenv/")
+    return Path(module).name.removesuffix(".py").rpartition(".")[2] + colon + attribute
 
 
 def _made(name: str, found: Any, parameters: Mapping[str, Value]) -> Any:

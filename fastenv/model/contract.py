@@ -97,7 +97,7 @@ class Model:
             function = getattr(self, name)
             if not callable(function) and (function is not None or name in _REQUIRED_FUNCTIONS):
                 raise TypeError(f"{name} must be a function, not {function!r}")
-        if isinstance(self.action_names, str):
+        if isinstance(self.action_names, str) or not hasattr(self.action_names, "__len__"):
             raise TypeError(f"action_names must be a list of names, not {self.action_names!r}")
         checks.whole_number("state_width", self.state_width, 1, 2**24)
         checks.whole_number("the number of action_names", len(self.action_names), 1, 2**24)

@@ -69,7 +69,7 @@ def of_run(folder: Path, name: str | None = None, changes: Mapping[str, Value] |
             raise ValueError(f"the run in {folder} is of {saved!r}{given}: if you trust that, name it as the game")
         name = saved
     # A .gpp file may have moved, or be named from another folder.
-    is_same = name == saved or (saved is not None and catalog.is_file(name) and catalog.is_file(saved))
+    is_same = saved is not None and (catalog.is_same(saved, name) or (catalog.is_file(name) and catalog.is_file(saved)))
     return load(name, {**(parameters if is_same else {}), **(changes or {})})
 
 

@@ -17,6 +17,7 @@ import pytest
 from fastenv import muzero
 from fastenv.model import Model
 from fastenv.muzero import checkpoint, named_games
+from tests.muzero import own_games
 from tests.muzero.own_games import Faulty
 from tests.processes import ROOT, output_of
 
@@ -56,6 +57,7 @@ def test_a_users_class_learns_and_must_be_named_again(fastenv):
     assert f"fastenv muzero eval {GAMES}:Nim nim" in trained.out
     assert "if you trust that, name it" in fastenv("muzero eval nim").err
     assert re.search(r"^first +100 +0 +0 ", fastenv(f"muzero eval {GAMES}:Nim nim --side first").out, re.MULTILINE)
+    assert named_games.of_run(Path("nim"), f"{own_games.__file__}:Nim").parameters == {"sticks": 5}
 
 
 def test_a_gymnasium_id_is_shown_beside_random_play(fastenv):

@@ -42,10 +42,20 @@ OpenGymEnv::SetOpenGymInterface(Ptr<OpenGymInterface> interface)
     interface->Adopt(this);
 }
 
+bool
+OpenGymEnv::Connect()
+{
+    if (!m_openGymInterface && fastenv::g_episode)
+    {
+        SetOpenGymInterface(OpenGymInterface::Get());
+    }
+    return PeekPointer(m_openGymInterface);
+}
+
 void
 OpenGymEnv::Notify()
 {
-    if (m_openGymInterface)
+    if (Connect())
     {
         m_openGymInterface->Notify(this);
     }
@@ -54,7 +64,7 @@ OpenGymEnv::Notify()
 void
 OpenGymEnv::NotifyWithoutAction()
 {
-    if (m_openGymInterface)
+    if (Connect())
     {
         m_openGymInterface->NotifyWithoutAction(this);
     }

@@ -9,7 +9,8 @@ namespace ns3
 class Adder : public OpenGymEnv
 {
   public:
-    Adder() { SetOpenGymInterface(OpenGymInterface::Get()); }
+    // The tutorial shows no constructor, so this one sets no interface.
+    Adder() = default;
     ~Adder() override = default;
     void DoDispose() override {}
 

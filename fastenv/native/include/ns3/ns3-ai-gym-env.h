@@ -9,7 +9,7 @@ namespace ns3
 
 class OpenGymInterface;
 
-/// A scenario's side of an environment. Its constructor calls `SetOpenGymInterface(OpenGymInterface::Get())`.
+/// A scenario's side of an environment. If it sets no interface, it uses `OpenGymInterface::Get()` when there is an agent.
 class OpenGymEnv : public Object
 {
   public:
@@ -34,6 +34,9 @@ class OpenGymEnv : public Object
 
   protected:
     Ptr<OpenGymInterface> m_openGymInterface;
+
+  private:
+    bool Connect();
 };
 
 } // namespace ns3
