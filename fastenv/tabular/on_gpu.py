@@ -93,7 +93,7 @@ class GpuTraining(Agents):
 
     def _round(self, job: Any, left: int, ticks: int, report: Callable[[float], None], interrupt: Interrupt) -> int:
         """Returns the ticks of its last launch. That one ends early, so its time says nothing of how many more fit."""
-        for budget in budgets(ticks, _SECONDS):
+        for budget in self.bounded(budgets(ticks, _SECONDS)):
             self.kernel.launch(
                 self.settings.agents, job, self.layout, budget, block_size=self.block_size, shared_bytes=self.room
             )

@@ -52,6 +52,11 @@ def test_learner(algorithm):
     agree(tabular.train, TCP, algorithm, epsilon=epsilon, episodes=size(3, 100), seed=5, watch=agents - 2)
 
 
+def test_learner_whose_log_ends_every_launch(monkeypatch):
+    monkeypatch.setattr("fastenv.tabular.agents._LOG_ROOM", 3)
+    assert len(agree(tabular.train, TCP, agents=2, episodes=size(1, 1000), seed=5, watch=1).log.row) > 3
+
+
 @pytest.mark.parametrize("name", ["tcp-full", "blocksworld"][: size(1, 2)])
 def test_learner_that_decays_thins_and_resumes_with_a_larger_table(name):
     model = MODELS[name]()
