@@ -77,8 +77,10 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[Any], dict[str, Any]]:
         """An integer seeds environment i with `seed + i`. `options={"reset_mask": mask}` resets only some."""
-        in_place = self._on_gpu and seed is None and options
-        if not (results := in_place and self._engine.reset_in_place(options.get("reset_mask"))):  # type: ignore[union-attr]
+        results = None
+        if self._on_gpu and seed is None and options:
+            results = self._engine.reset_in_place(options.get("reset_mask"))
+        if results is None:
             seeded, seeds = conventions.seeds(seed, self.num_envs)
             chosen = conventions.chosen(options, self.num_envs)
             results = self._engine.reset(seeded, seeds, chosen)
