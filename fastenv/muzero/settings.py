@@ -71,7 +71,7 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
     if not muzero and not convolves:
         num_envs, reuse = 256, 8.0  # an update costs little without unrolling
     if image:
-        num_envs, reanalyse = 16, 0.5
+        num_envs, reuse, reanalyse = 16, 16.0, 1.0
     elif steps is not None and steps < 2000 * num_envs:
         # Few steps must go a long way: in long episodes rather than many, each learned from and searched often.
         num_envs, reuse = max(min(steps // 2000, num_envs), 8), min(max(2e6 / steps, reuse), 32)

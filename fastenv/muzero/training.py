@@ -117,7 +117,7 @@ def _run(trainer: Trainer, callbacks: list[Callback], folder: Path | None, check
         trainer.save(folder)
     try:
         for _ in trainer.work():
-            is_due = int(budget.spent(reported) * _REPORTS) < int(budget.spent(counts) * _REPORTS) < _REPORTS
+            is_due = budget.spent(reported) + 1 / _REPORTS <= budget.spent(counts) < 1
             if is_due or counts.seconds - reported.seconds >= _MOST_SECONDS_PER_REPORT:
                 reported = dataclasses.replace(counts)
                 if report():
