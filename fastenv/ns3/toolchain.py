@@ -28,7 +28,9 @@ def compiler() -> Path:
     names = [os.environ["CXX"]] if os.environ.get("CXX") else ["g++", "clang++", "c++"]
     for found in filter(None, map(shutil.which, names)):
         return Path(found).absolute()
-    raise FileNotFoundError(f"the C++ compiler {names[0]} was not found: install one (`apt install g++`), or set CXX to one program")
+    raise FileNotFoundError(
+        f"the C++ compiler {names[0]} was not found: install one (`apt install g++`), or set CXX to one program"
+    )
 
 
 def cached(kind: str, *description: object) -> Path:
