@@ -147,7 +147,7 @@ class GameVectorEnv(gymnasium.vector.VectorEnv):
             makers = [functools.partial(saved_envs, saved) for saved in fields["_batch"]]
             self._start([pickled(maker) for maker in makers] if self.workers else makers)
             for array, saved in zip(self._board, fields["_board"], strict=True):
-                array[:] = saved
+                np.copyto(array, saved)  # type: ignore[arg-type]
 
     def _prepare_for_workers(self, original: MuZeroGame, options: dict[str, Any], required: bool) -> None:
         try:
