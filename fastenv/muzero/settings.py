@@ -11,6 +11,7 @@ from fastenv.muzero.task import Task, frame_layout
 
 ALGORITHMS = ("muzero", "alphazero")
 RULES = ("gumbel", "puct")
+_LEAST_ROUNDS = 2000
 _MOST_DEFAULT_REPLAY = 2**30  # bytes
 # A saved network or replay depends on these, so a resumed run cannot change them.
 FIXED = ("algorithm", "width", "blocks", "history", "image_size", "grayscale", "value_limit", "num_envs", "frame_skip")
@@ -67,15 +68,7 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
     """`steps` is the budget, if there is one, and `gamma` the model's suggestion."""
     muzero, two = given.get("algorithm", "muzero") == "muzero", task.num_players == 2
     image, convolves = task.kind == "image", task.kind in ("board", "image")
-    num_envs, reuse, reanalyse = (256 if two else 128, 4.0, 0.0) if task.is_model else (32, 8.0, 1.0)
-    if not muzero and not convolves:
-        num_envs, reuse = 256, 8.0  # an update costs little without unrolling
-    if image:
-        num_envs, reuse, reanalyse = 16, 16.0, 1.0
-    elif steps is not None and steps < 2000 * num_envs:
-        # Few steps must go a long way: in long episodes rather than many, each learned from and searched often.
-        num_envs, reuse = max(min(steps // 2000, num_envs), 8), min(max(2e6 / steps, reuse), 32)
-        reanalyse = reuse / 4
+    num_envs, reuse, reanalyse = _shares_of_work(task, muzero, steps)
     defaults = {
         "algorithm": "muzero",
         "rule": "gumbel",
@@ -120,6 +113,23 @@ def choose(task: Task, steps: int | None, gamma: float | None, given: Mapping[st
             raise ValueError(f"history is for games and environments: the agent acts on one state of {task.name}")
         return dataclasses.replace(settings, history=1)
     return settings
+
+
+def _shares_of_work(task: Task, muzero: bool, steps: int | None) -> tuple[int, float, float]:
+    """`num_envs`, `reuse` and `reanalyse`. One player's episodes tend to be long, so old values hold up many others."""
+    if task.kind == "image":
+        return 16, 16.0, 1.0
+    if not muzero:
+        shares = 256, 4.0 if task.kind == "board" else 8.0, 0.0
+    elif task.is_model:
+        shares = (256, 4.0, 0.0) if task.num_players == 2 else (64, 8.0, 2.0)
+    else:
+        shares = (32, 8.0, 1.0) if task.num_players == 2 else (32, 16.0, 4.0)
+    if steps is None or steps >= _LEAST_ROUNDS * shares[0]:
+        return shares
+    # Few steps must go a long way: in long episodes rather than many, each learned from and searched often.
+    reuse = min(max(2e6 / steps, shares[1]), 32)
+    return max(steps // _LEAST_ROUNDS, 8), reuse, reuse / 4
 
 
 def _frame_bytes(task: Task, settings: Settings) -> int:
