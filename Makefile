@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-long test-ns3-debian test-gpu bench
+.PHONY: run test test-long test-ns3-debian test-gpu bench bench-muzero
 
 run: $(VENV)/.run
 	$(BIN)/fastenv train tcp
@@ -15,7 +15,7 @@ test: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 test-long: $(VENV)/.dev $(VENV)/.bench
-	$(BIN)/pytest -m long
+	$(BIN)/pytest -m long -n auto --dist loadfile
 	$(BIN)/python benchmarks/peers/jax_tcp.py check
 
 # Needs Debian's libns3-dev, and TREE set to the ns-3.37 folder that `apt source ns3` unpacks.
@@ -29,7 +29,10 @@ test-gpu: .venv-gpu/.ready
 	.venv-gpu/bin/pytest benchmarks/test_cuda.py --benchmark-quiet --benchmark-max-time=2 -W default -W ignore::DeprecationWarning
 
 bench: $(VENV)/.bench
-	$(BIN)/pytest benchmarks --benchmark-quiet --benchmark-max-time=2 -W default -W ignore::DeprecationWarning --chart docs/speed.png
+	$(BIN)/pytest benchmarks --ignore benchmarks/test_muzero.py --benchmark-quiet --benchmark-max-time=2 -W default -W ignore::DeprecationWarning --chart docs/speed.png
+
+bench-muzero: $(VENV)/.dev
+	$(BIN)/pytest benchmarks/test_muzero.py -s -W default -W ignore::DeprecationWarning
 
 .venv-gpu/.ready: pyproject.toml
 	nvidia-smi

@@ -16,7 +16,7 @@ _LIBRARIES = ("numpy", "numba", "llvmlite", "gymnasium")
 # Only their metadata is read, since importing them would take seconds.
 EXTRAS = {
     "atari": ["ale-py"],
-    "cuda": ["numba-cuda"],
+    "cuda": ["cuda-core", "numba-cuda"],
     "muzero": ["safetensors", "torch"],
     "ray": ["ray"],
     "sb3": ["sb3-contrib", "stable-baselines3"],

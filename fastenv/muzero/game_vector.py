@@ -146,8 +146,9 @@ class GameVectorEnv(gymnasium.vector.VectorEnv):
         if fields["_batch"] is not None:
             makers = [functools.partial(saved_envs, saved) for saved in fields["_batch"]]
             self._start([pickled(maker) for maker in makers] if self.workers else makers)
+            array: Any
             for array, saved in zip(self._board, fields["_board"], strict=True):
-                np.copyto(array, saved)  # type: ignore[arg-type]
+                array[:] = saved
 
     def _prepare_for_workers(self, original: MuZeroGame, options: dict[str, Any], required: bool) -> None:
         try:

@@ -29,7 +29,7 @@ class Game(NamedTuple):
     high: int
     last_clock: int  # of the move that reaches the time limit
     idle_moves: int
-    narrow: bool  # whether float32 holds a lane's sum, so that float64 holds that of all lanes
+    narrow: Any  # a Constant: whether float32 holds a lane's sum, so that float64 holds that of all lanes
 
 
 class Paths(NamedTuple):
@@ -67,7 +67,8 @@ class ChainPlayer:
 
     def game(self, share: Share) -> Game:
         idle = self.chain.idle_moves
-        return Game(self.chain.sampler, share.high, random.clock_at(share.limit - 1 + idle), idle, self.narrow)
+        last_clock = random.clock_at(share.limit - 1 + idle)
+        return Game(self.chain.sampler, share.high, last_clock, idle, backend.Constant(self.narrow))
 
     @functools.cached_property
     def paths(self) -> Paths:
@@ -206,7 +207,7 @@ def _keep_each(game: Game, share: Share, pool: Any, budget: int) -> int:
             episode = pool.episode[lane]
             if episode < share.episodes:
                 length, paid = (end - pool.began[lane] & random.WORD) - game.idle_moves, pool.history[entry]
-                if len(share.returns):
+                if game.narrow or len(share.returns):  # narrow totals alone go by `_keep_totals`
                     share.returns[episode], share.lengths[episode] = paid, length
                 pool.episode[lane], pool.began[lane] = episode + LANES, end & random.WORD
                 left, earned, steps = left - 1, gather(game, share, earned, paid), steps + length

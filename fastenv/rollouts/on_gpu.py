@@ -111,7 +111,7 @@ class GpuPlayer:
         word, money = (np.uint32, (1,)), (np.float32 if player.narrow else np.float64, (1,))
         walk = record(source=word, clock=word, low=word, earned=money, played=np.int64, **counts)
         sampler = merged(player.chain.transitions)
-        game, room = player.game(share)._replace(sampler=sampler, narrow=Constant(player.narrow)), shared_bytes(sampler)  # type: ignore[arg-type]
+        game, room = player.game(share)._replace(sampler=sampler), shared_bytes(sampler)
         return _play_chain, walk, (memory.upload(game), Constant(room > 0)), room
 
 

@@ -41,7 +41,7 @@ def stopped_in_training(folder, monkeypatch, **options):
 
 
 def test_an_interrupted_run_repeats_and_resumes(tmp_path, monkeypatch):
-    monkeypatch.setattr(learning, "_GRACE_SECONDS", 60)
+    monkeypatch.setattr(learning, "GRACE_SECONDS", 60)
     files = stopped_in_training(tmp_path, monkeypatch, agents=200, episodes=10**6, record_every=1000)
     saved = runs.Archive.open(files.archive)
     assert 0 < saved.finished_episodes < 10**6
