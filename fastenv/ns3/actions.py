@@ -29,7 +29,7 @@ def store(tree: Any, arrays: Any, actions: Any, count: int | None, name: str) ->
         for key, item in tree.items():
             store(item, arrays[key], actions[key], count, f"{name}[{key!r}]")
     else:
-        if not isinstance(actions, tuple | list | np.ndarray) or getattr(actions, "shape", [len(tree)])[:1] in ((), []):
+        if not (actions.ndim if isinstance(actions, np.ndarray) else isinstance(actions, tuple | list)):
             raise ValueError(f"{name} must be a tuple of {len(tree)} items, not {actions!r}")
         if len(actions) != len(tree):
             raise ValueError(f"{name} must be a tuple of {len(tree)} items, not of {len(actions)}")

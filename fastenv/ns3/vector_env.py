@@ -100,7 +100,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             chosen = conventions.chosen(options, self.num_envs)
             if (left_out := self.failed & ~chosen).any():
                 raise ResetNeeded(f"simulation {left_out.argmax()} has failed too: add `envs.failed` to the reset_mask")
-            self._begin(seed, options)
+            self._begin(seed, options, chosen)
             bridge = self._started()
             received = bridge.ids[: self._receive(bridge, bridge.pending, self.num_envs)].tolist()
             bridge.warn_of_spoiled_endings()
@@ -124,7 +124,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     def async_reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> None:
         """Start the episodes as `reset` does, and leave their first observations to `recv`."""
         with self._episodes.lock:
-            self._begin(seed, options)
+            self._begin(seed, options, conventions.chosen(options, self.num_envs))
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Give these simulations (by default, all) their actions, and return at once."""
@@ -157,9 +157,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             raise self._episodes.refusal(0)
         return self._episodes.bridge  # type: ignore[return-value]
 
-    def _begin(self, seed: Seed, options: dict[str, Any] | None) -> None:
+    def _begin(self, seed: Seed, options: dict[str, Any] | None, chosen: NDArray[np.bool_]) -> None:
         seeded, seeds = conventions.seeds(seed, self.num_envs)
-        chosen = conventions.chosen(options or {}, self.num_envs)
         self._episodes.require_open()
         if not self._episodes.started and not chosen.all():
             raise ResetNeeded("the first reset must reset every environment")
