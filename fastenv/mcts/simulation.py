@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv.backend.masks import uniform_legal
 from fastenv.mcts import opening
 from fastenv.mcts.forest import (
     ACTION,
@@ -21,11 +20,12 @@ from fastenv.mcts.forest import (
     has_room,
     node_at,
 )
+from fastenv.mcts.playout import play_out
 from fastenv.mcts.results import Summary, summarise
 from fastenv.mcts.rules import Rule, choose, set_priors, start_edges
 from fastenv.model import random
 from fastenv.model import rules as contract
-from fastenv.model.rules import Row, Rules
+from fastenv.model.rules import Rules
 
 FULL = -100  # in place of a fault
 MOST_OUTCOMES = 256  # kept for one edge; further ones are valued and forgotten
@@ -122,7 +122,7 @@ def _simulate(rules: Rules, job: Job, forest: Forest, tree: Any, index: int) -> 
     if tree["done"] < 0 and leaf["edges"] == NONE:
         _open(rules, job, forest, tree, tree["leaf"])
     if leaf["edges"] and not fault:
-        value, fault = _rollout(rules, job, forest.states[tree["leaf"]], tree)
+        value, fault = play_out(rules, job, forest.states[tree["leaf"]], tree)
     if not fault:
         _finish(job, forest, tree, index, value)
     return fault
@@ -228,31 +228,3 @@ def _back_up_again(forest: Forest, number: int, value: Any) -> tuple[Any, Any]:
 
 def _spread(tree: Any) -> Any:
     return tree["highest"] - tree["lowest"] if tree["highest"] > tree["lowest"] else _ONE
-
-
-def _rollout(rules: Rules, job: Job, start: Row, tree: Any) -> tuple[float, int]:
-    """The discounted return of uniform legal actions, for whoever moves first."""
-    state, mask = job.scratch.state, job.scratch.mask
-    low: Any = np.int64(tree["low"])
-    high: Any = np.int64(tree["high"])
-    contract.copy_row(start, state)
-    side, total, weight = rules.player(rules.params, state), 0.0, 1.0
-    for step in range(job.max_depth + 1, job.max_depth + 1 + job.rollout_steps):
-        contract.write_mask(rules, state, mask)
-        action = _any_legal(mask, random.mix(low, high, random.clock_at(step)))
-        if action < 0:
-            break
-        sign = 1.0 if not job.two_players or rules.player(rules.params, state) == side else -1.0
-        reward, fault = contract.advance(rules, state, action, low, high, step)
-        if fault:
-            return 0.0, fault
-        total, weight = total + sign * weight * reward, weight * job.gamma
-        if rules.terminal(rules.params, state):
-            break
-    return total, 0
-
-
-def _any_legal(mask: Row, mixed: int) -> int:
-    """A guess is usually legal, and the processor can then run ahead without waiting for the mask."""
-    guess = random.bits_for(mixed, random.ACTION) * len(mask) >> 32
-    return guess if mask[guess] else uniform_legal(mask, random.bits_for(mixed, random.EXPLORATION))
