@@ -3,9 +3,9 @@
 Importing the package registers the Gymnasium ids. Everything else loads on first use.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from fastenv import lazy
 from fastenv.registry import register_ids
 
 if TYPE_CHECKING:
@@ -79,30 +79,18 @@ _SUBPACKAGES = (
     "toytext",
 )
 _HOMES = {
-    "Env": "vector",
-    "Finite": "model",
-    "Model": "model",
-    "ModelFault": "model",
-    "Outcomes": "model",
-    "VectorEnv": "vector",
-    "check_model": "conformance",
-    "jitted": "inlining",
-    "rollout": "rollouts",
-    "sweep": "sweeps",
+    "Env": ".vector",
+    "Finite": ".model",
+    "Model": ".model",
+    "ModelFault": ".model",
+    "Outcomes": ".model",
+    "VectorEnv": ".vector",
+    "check_model": ".conformance",
+    "jitted": ".inlining",
+    "rollout": ".rollouts",
+    "sweep": ".sweeps",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return importlib.import_module(f"fastenv.{name}")
-    if name in _HOMES:
-        globals()[name] = getattr(importlib.import_module(f"fastenv.{_HOMES[name]}"), name)
-        return globals()[name]
-    raise AttributeError(f"module 'fastenv' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
-
+__getattr__, __dir__ = lazy.attributes(__name__, _HOMES, _SUBPACKAGES)
 
 register_ids()

@@ -1,15 +1,12 @@
 """fastenv's environments behind other libraries' interfaces. Each adapter loads on first use."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fastenv import lazy
 
 if TYPE_CHECKING:
     from fastenv.adapters import sb3
 
 __all__ = ["sb3"]
 
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__ = lazy.attributes(__name__, {}, __all__)

@@ -1,8 +1,6 @@
 """Golog domains as models, from .gpp files or from GologGym's Python callbacks."""
 
-import importlib
-from typing import Any
-
+from fastenv import lazy
 from fastenv.golog.errors import GologError
 from fastenv.golog.gpp.load import load, loads
 from fastenv.golog.model import GologModel
@@ -21,10 +19,4 @@ _APPLICATIONS = {
 __all__ = ["GologAction", "GologError", "GologFluent", "GologModel", "GologState", "from_python", "load", "loads"]
 __all__ += _APPLICATIONS
 
-
-def __getattr__(name: str) -> Any:
-    if name == "domains":
-        return importlib.import_module("fastenv.golog.domains")
-    if name in _APPLICATIONS:
-        return getattr(importlib.import_module(_APPLICATIONS[name]), name)
-    raise AttributeError(f"module 'fastenv.golog' has no attribute {name!r}")
+__getattr__, __dir__ = lazy.attributes(__name__, _APPLICATIONS, ["domains"])

@@ -1,8 +1,8 @@
 """MuZero and AlphaZero, and the games that they learn. What needs PyTorch loads on first use."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from fastenv import extras
+from fastenv import lazy
 from fastenv.muzero.game import GameError, MuZeroGame
 
 if TYPE_CHECKING:
@@ -24,28 +24,20 @@ if TYPE_CHECKING:
 __all__ = ["GameError", "MuZeroGame"]
 
 _HOMES = {
-    "Agent": "agent",
-    "CheckpointError": "checkpoint",
-    "GameEnv": "game_env",
-    "GameVectorEnv": "game_vector",
-    "Match": "matches",
-    "Metrics": "metrics",
-    "Networks": "networks",
-    "Sizes": "networks",
-    "arena": "matches",
-    "as_game": "env_game",
-    "play": "terminal_play",
-    "plot_metrics": "metrics_plot",
-    "train": "training",
-    "vector_env": "worlds",
+    "Agent": ".agent",
+    "CheckpointError": ".checkpoint",
+    "GameEnv": ".game_env",
+    "GameVectorEnv": ".game_vector",
+    "Match": ".matches",
+    "Metrics": ".metrics",
+    "Networks": ".networks",
+    "Sizes": ".networks",
+    "arena": ".matches",
+    "as_game": ".env_game",
+    "play": ".terminal_play",
+    "plot_metrics": ".metrics_plot",
+    "train": ".training",
+    "vector_env": ".worlds",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fastenv.muzero' has no attribute {name!r}")
-    return getattr(extras.require(f"fastenv.muzero.{_HOMES[name]}", "muzero", f"fastenv.muzero.{name}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+__getattr__, __dir__ = lazy.attributes(__name__, _HOMES, extra="muzero")
