@@ -98,6 +98,17 @@ def parse_value(text: str) -> Value:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
+def is_file(name: str) -> bool:
+    return name.lower().endswith(".gpp")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A remark to follow a wrong name, with the closest known one. Empty if none is close."""
+    spellings = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(name.lower(), spellings, 1, cutoff=0.75)
+    return f" (did you mean {spellings[close[0]]}?)" if close else ""
+
+
 def _plain(name: str) -> str:
     """In lower case too, since spreadsheets change it."""
     module, colon, attribute = name.lower().partition(":")
@@ -125,13 +136,13 @@ def _find(name: str) -> Any:
         raise ValueError(f"{name} is a module: add the name of what it defines, as in {name}:NAME")
     if not module or not attribute.isidentifier():
         raise ValueError(
-            f"there is no model {name!r}{_suggestion(name, [*BUNDLED, *_ids()])}: give {', '.join(BUNDLED)}, "
+            f"there is no model {name!r}{suggestion(name, [*BUNDLED, *_ids()])}: give {', '.join(BUNDLED)}, "
             "a toy-text id such as FrozenLake-v1, a .gpp file or module:name"
         )
     with _errors_of(name):
         found = _imported(module)
         if not hasattr(found, attribute):
-            raise AttributeError(f"{module} has no {attribute!r}{_suggestion(attribute, dir(found))}")
+            raise AttributeError(f"{module} has no {attribute!r}{suggestion(attribute, dir(found))}")
         return getattr(found, attribute)
 
 
@@ -140,16 +151,6 @@ def _ids() -> dict[str, dict[str, Any]]:
     ours = {name: spec.kwargs for name, spec in gymnasium.registry.items() if spec.entry_point == _OUR_ENTRY_POINT}
     toy_text = {arguments["env"]: arguments for arguments in ours.values() if "env" in arguments}
     return {name: dict(arguments) for name, arguments in (ours | toy_text).items()}
-
-
-def _suggestion(name: str, known: Iterable[str]) -> str:
-    spellings = {each.lower(): each for each in known}
-    close = difflib.get_close_matches(name.lower(), spellings, 1, cutoff=0.75)
-    return f" (did you mean {spellings[close[0]]}?)" if close else ""
-
-
-def is_file(name: str) -> bool:
-    return name.lower().endswith(".gpp")
 
 
 def _golog_file(path: str, program: str | None = None, depth: int | None = None) -> Model:
