@@ -8,9 +8,9 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv.model.pickling import pickled
 from fastenv.muzero.game import MuZeroGame
 from fastenv.muzero.game_env import GameEnv, fresh_instance
-from fastenv.muzero.game_pickling import pickled
 
 # An order is an action, or one of these.
 RESET, WAIT = -1, -2

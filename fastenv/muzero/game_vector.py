@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 
 from fastenv import checks, conventions
 from fastenv.backend.threads import thread_count
+from fastenv.model.pickling import pickled
 from fastenv.muzero.env_game import game_of
 from fastenv.muzero.game import GameError, MuZeroGame
 from fastenv.muzero.game_batch import RESET, WAIT, Board, GameBatch, Layout, envs_from_recipe, fresh_envs, saved_envs
 from fastenv.muzero.game_env import METHODS, GameEnv, fresh_instance
-from fastenv.muzero.game_pickling import pickled
 from fastenv.muzero.game_workers import Workers
 
 MOST_GAMES = 2**20

@@ -1,7 +1,6 @@
 """Games by name, and the name that a run was trained under."""
 
 import dataclasses
-import difflib
 import itertools
 import re
 from collections.abc import Mapping, Sequence
@@ -110,10 +109,8 @@ def _spec(name: str) -> Any:
     if wanted.startswith("ALE/"):
         extras.require("ale_py", "atari", wanted)
     if wanted not in gymnasium.registry:
-        known = {each.lower(): each for each in [*gymnasium.registry, *catalog.BUNDLED]}
-        close = difflib.get_close_matches(wanted.lower(), known, 1)
         raise ValueError(
-            f"there is no game {name!r}{f' (did you mean {known[close[0]]}?)' if close else ''}: "
+            f"there is no game {name!r}{catalog.suggestion(wanted, [*gymnasium.registry, *catalog.BUNDLED])}: "
             f"give {', '.join(catalog.BUNDLED)}, a Gymnasium id, a .gpp file or module:Class"
         )
     return gymnasium.spec(wanted)
