@@ -1,13 +1,17 @@
 """Printing. Users' names pass through here, so nothing is read as markup or as a control code."""
 
+import itertools
 import math
+import shutil
 import sys
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
+from rich.cells import cell_len, chop_cells
+
+_GAP = "   "
+_NARROWEST = 4
 
 
 def say(*lines: str) -> None:
@@ -22,15 +26,33 @@ def tell(line: str) -> None:
 
 def table(names: Sequence[str], numbers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Columns of names, then columns of numbers. A cell that is too long is folded, never cut."""
-    columns = [Column(printable(heading, sys.stdout), overflow="fold") for heading in names]
-    columns += [Column(printable(heading, sys.stdout), justify="right", overflow="fold") for heading in numbers]
-    grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        grid.add_row(*(printable(cell, sys.stdout) for cell in row))
-    Console(markup=False, emoji=False, highlight=False).print(grid)
+    cells = [[printable(cell, sys.stdout) for cell in row] for row in ([*names, *numbers], *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    room = shutil.get_terminal_size().columns - len(_GAP) * (len(widths) - 1)
+    while sum(widths) > room and max(widths) > _NARROWEST:
+        widths[widths.index(max(widths))] -= 1
+
+    def lines(row: list[str]) -> Iterator[str]:
+        for parts in itertools.zip_longest(*map(_folded, row, widths), fillvalue=""):
+            padding = (" " * (width - cell_len(part)) for part, width in zip(parts, widths, strict=True))
+            pairs = enumerate(zip(parts, padding, strict=True))
+            yield _GAP.join(part + pad if place < len(names) else pad + part for place, (part, pad) in pairs).rstrip()
+
+    rule = "─" if printable("─", sys.stdout) == "─" else "-"
+    print(*lines(cells[0]), rule * (sum(widths) + len(_GAP) * (len(widths) - 1)), sep="\n")
+    sys.stdout.writelines(f"{line}\n" for row in cells[1:] for line in lines(row))
+
+
+def _folded(cell: str, width: int) -> list[str]:
+    """Between words where that is possible. Some letters take two columns, which `textwrap` does not know."""
+    if cell_len(cell) <= width:
+        return [cell]
+    return [part for line in textwrap.wrap(cell, width, break_on_hyphens=False) for part in chop_cells(line, width)]
 
 
 def printable(text: str, stream: TextIO) -> str:
+    if text.isascii() and text.isprintable():
+        return text
     shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     encoding = stream.encoding or "utf-8"
     if not "±".encode(encoding, "ignore"):

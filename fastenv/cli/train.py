@@ -23,7 +23,7 @@ _files = functools.partial(typer.Option, rich_help_panel="Files")
 def train(
     model: Annotated[str | None, typer.Argument(help=options.MODEL_HELP)] = None,
     algorithms: options.Algorithms = None,
-    agents: Annotated[int | None, typer.Option(help="Independent learners; 4,096 / envs by default.")] = None,
+    agents: Annotated[int | None, typer.Option(help="Independent learners; up to 4,096 by default.")] = None,
     envs: Annotated[int | None, typer.Option(help="Environments that feed each agent's table; 1 by default.")] = None,
     seed: Annotated[int | None, typer.Option(help="By default a fresh one, which is printed and saved.")] = None,
     changes: options.Changes = None,

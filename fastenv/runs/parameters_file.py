@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from fastenv import checks
 from fastenv.catalog import Value, parse_value
+from fastenv.runs.cells import TEXT_MARK, as_text
 from fastenv.runs.layout import RunFiles, algorithm_named, file_name_of
 from fastenv.runs.recipe import FORMAT_VERSION, Recipe, require_known_format
 from fastenv.runs.request import Request
 from fastenv.runs.sheet import Row, Sheet, readings_of
-from fastenv.runs.writing import TEXT_MARK, as_text, replacing, write_rows
+from fastenv.runs.writing import replacing, write_rows
 from fastenv.tabular import ALGORITHMS
 from fastenv.tabular.settings import DEFAULTS
 

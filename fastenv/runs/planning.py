@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rich.filesize import decimal as in_bytes
+
 from fastenv import catalog, checks
 from fastenv.catalog import NamedModel, Value
 from fastenv.runs.layout import DEFAULT_FOLDER, RunFiles, algorithm_named
@@ -18,6 +20,7 @@ from fastenv.runs.saved_table import SavedTable
 
 ORIGINAL_ALGORITHMS = ("q_learning", "sarsa", "sarsa_lambda")
 DEFAULT_ENVIRONMENTS = 4096  # agents × envs
+MOST_DEFAULT_BYTES = 2**28  # of a run's tables and history, unless the number of agents is given
 _SEEDS = 10**9  # few enough digits for a spreadsheet to keep them all
 
 
@@ -83,6 +86,20 @@ def _requests(
     options = {**saved, **{name: value for name, value in given.items() if value is not None}}
     earlier = options.pop("algorithm", None)
     options.setdefault("seed", secrets.randbelow(_SEEDS))
-    options.setdefault("agents", max(1, DEFAULT_ENVIRONMENTS // checks.whole_number("envs", options.get("envs", 1), 1)))
+    if "agents" not in options:
+        options["agents"] = _default_agents(named, options)
     chosen = map(algorithm_named, algorithms or ([earlier] if earlier else ORIGINAL_ALGORITHMS))
     return [Request.of(named, algorithm, **options) for algorithm in dict.fromkeys(chosen)]
+
+
+def _default_agents(named: NamedModel, options: Mapping[str, Any]) -> int:
+    """An agent learns the same whatever their number, so fewer of them only widen the intervals."""
+    one = Request.of(named, ORIGINAL_ALGORITHMS[0], **{**options, "agents": 1, "agent": 0, "q": None})
+    usual = agents = max(1, DEFAULT_ENVIRONMENTS // one.settings.envs)
+    reported = checks.whole_number("agent", options.get("agent", 0))
+    while agents * one.bytes_per_agent > MOST_DEFAULT_BYTES and agents // 2 > reported:
+        agents //= 2
+    if agents < usual:
+        size = in_bytes(usual * one.bytes_per_agent)
+        warnings.warn(f"agents is {agents:,} unless you set it, since {usual:,} would take {size} a run", stacklevel=4)
+    return agents

@@ -1,6 +1,7 @@
 """Q files: a row for each state, and a column for each action."""
 
 import collections
+import functools
 import itertools
 import warnings
 from collections.abc import Sequence
@@ -11,12 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv.model import Model
+from fastenv.runs.cells import as_text, blocks, formatted
 from fastenv.runs.sheet import Row, Sheet
-from fastenv.runs.writing import as_text, write_rows
+from fastenv.runs.writing import write_rows
 from fastenv.tables import tabulate
-
-MOST_BYTES = 32 * 10**6
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def write_q(path: str | Path, model: Model, q: NDArray[Any]) -> None:
@@ -25,29 +24,28 @@ def write_q(path: str | Path, model: Model, q: NDArray[Any]) -> None:
     if q.shape != table.legal.shape:
         raise ValueError(f"q must have shape {table.legal.shape}, not {q.shape}")
     shown = table.legal | ~table.live[:, None]
-    rows = (
-        [label, *(f"{value:.4f}" if show else "" for value, show in zip(values.tolist(), shows, strict=True))]
-        for label, values, shows in zip(_labels(model.row_names), q, shown, strict=True)
-    )
-    write_rows(Path(path), itertools.chain([["Q", *_labels(model.action_names)]], rows))
+    labels = np.array(_labels(model.row_names), object)
+
+    def rows(part: slice) -> list[list[str]]:
+        values = formatted(q[part].astype(np.float64), "{:.4f}".format)
+        return np.column_stack([labels[part], np.where(shown[part], values, "")]).tolist()
+
+    body = itertools.chain.from_iterable(map(rows, blocks(*q.shape)))
+    write_rows(Path(path), itertools.chain([["Q", *_labels(model.action_names)]], body))
 
 
 def read_q(path: str | Path, model: Model) -> NDArray[np.float32]:
     """(rows, actions), with −inf for illegal actions. Rows and columns are matched by name."""
     table = tabulate(model)
-    sheet = Sheet.read(Path(path), "a Q file", ["Q"], MOST_BYTES)
+    sheet = Sheet.read(Path(path), "a Q file", ["Q"])
     names, columns = _columns(sheet, model)
     states = _Names(sheet, "state", model.name, model.row_names)
     q = np.where(table.live[:, None] & ~table.legal, -np.inf, 0).astype(np.float32)
-    for row in sheet.body():
-        state = states.take(row, names)
-        for column, action in columns.items():
-            if table.legal[state, action]:
-                what = f"the value of {model.action_names[action]!r}"
-                value = float(sheet.number(row, column, what))
-                if abs(value) > _LARGEST:
-                    raise sheet.error(row, f"{what} is {value:g}, too large for float32")
-                q[state, action] = value
+    rows = sheet.body()
+    order = np.array([states.take(row, names) for row in rows], np.int64)
+    for column, action in columns.items():
+        legal, what = table.legal[order, action], f"the value of {model.action_names[action]!r}"
+        q[order[legal], action] = sheet.numbers(list(itertools.compress(rows, legal.tolist())), column, what)
     states.require_all(sheet.rows[-1])
     return q
 
@@ -81,12 +79,16 @@ class _Names:
         self.sheet, self.kind, self.owner, self.names = sheet, kind, owner, names
         self.lines: dict[int, int] = {}
         self.exact = {label.strip(): number for number, label in enumerate(_labels(names))}
-        # The plain name goes before one with a suffix: FIN_wait_1 is itself, if there is such a state.
-        self.loose: list[dict[str, set[int]]] = [collections.defaultdict(set), collections.defaultdict(set)]
-        for number, name in enumerate(names):
+
+    @functools.cached_property
+    def loose(self) -> list[dict[str, set[int]]]:
+        """The plain name goes before one with a suffix: FIN_wait_1 is itself, if there is such a state."""
+        tiers: list[dict[str, set[int]]] = [collections.defaultdict(set), collections.defaultdict(set)]
+        for number, name in enumerate(self.names):
             for tier, spelling in ((0, name), (1, f"{name}_{number}"), (1, f"{name}_index")):
                 for cell in (spelling, as_text(spelling)):
-                    self.loose[tier][cell.strip().casefold()].add(number)
+                    tiers[tier][cell.strip().casefold()].add(number)
+        return tiers
 
     def matches(self, cell: str) -> set[int]:
         if cell in self.exact:

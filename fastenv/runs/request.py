@@ -31,3 +31,17 @@ class Request:
                 raise ValueError(f"a saved run has one {name} for all agents: tabular.train takes one for each")
         agent = checks.whole_number("agent", agent, 0, settings.agents - 1)
         return cls(named, settings, agent, None if q is None else exact.checked_q(table, q, settings.agents))
+
+    @property
+    def thinned(self) -> bool:
+        """Whether an entry of the history is a mean."""
+        return self.settings.record_every > 1 or self.settings.envs > 1
+
+    @property
+    def entries(self) -> int:
+        return -(-self.settings.episodes // self.settings.record_every)
+
+    @property
+    def bytes_per_agent(self) -> int:
+        """Of its table and its history, in memory and in the archive."""
+        return 4 * exact.single_player_table(self.named.model).legal.size + self.entries * (16 if self.thinned else 8)

@@ -10,6 +10,14 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from fastenv import checks
+
+MOST_BYTES = 256 * 10**6
+_MEMORY_PER_BYTE = 25
+_LARGEST = float(np.finfo(np.float32).max)
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _EXPONENT = r"(?:[eE][-+]?[0-9]{1,3})?"
 # By decimal mark. The other mark, or a space, may group the thousands.
@@ -20,6 +28,8 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+# Most numbers can be read in one way only, whatever the decimal mark is. 1,250 cannot.
+_UNAMBIGUOUS = re.compile(r"-?(?:[0-9]{1,30}|(?![1-9][0-9]{0,2}[.,][0-9]{3}$)[0-9]{1,30}[.,][0-9]+)")
 
 
 class Row(NamedTuple):
@@ -38,7 +48,7 @@ class Sheet:
     anchor: int  # the row with a known word
 
     @classmethod
-    def read(cls, path: Path, kind: str, words: Sequence[str], most_bytes: int) -> "Sheet":
+    def read(cls, path: Path, kind: str, words: Sequence[str], most_bytes: int = MOST_BYTES) -> "Sheet":
         """Some row of every kind of file has a known word, usually first. The delimiter stands beside that word."""
         text = _decoded(path, kind, most_bytes)
         word = f'"?(?:{"|".join(words)}) *+"? *+'
@@ -48,8 +58,9 @@ class Sheet:
             raise ValueError(f"{path} is not {kind}: no line starts with '{words[0]},'")
         reader, rows = csv.reader(io.StringIO(text), delimiter=start[1], skipinitialspace=True), []
         try:
-            for cells in reader:
-                while cells and not cells[-1].strip():
+            for padded in reader:
+                cells = list(map(str.strip, padded))
+                while cells and not cells[-1]:
                     cells.pop()
                 if cells:
                     rows.append(Row(reader.line_num, cells))
@@ -57,9 +68,9 @@ class Sheet:
             raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
         line = text.count("\n", 0, start.end()) + 1
         anchor = next(index for index, row in enumerate(rows) if row.line >= line)
-        margin = next(column for column, cell in enumerate(rows[anchor].cells) if cell.strip())
-        for row in rows:
-            row.cells[:] = [cell.strip() for cell in row.cells[margin:]]
+        margin = next(column for column, cell in enumerate(rows[anchor].cells) if cell)
+        for row in rows if margin else ():
+            del row.cells[:margin]
         return cls(path, start[1], rows, anchor)
 
     @property
@@ -89,6 +100,18 @@ class Sheet:
             raise self.error(row, f"{what} is {cell}, which could be {either}: save it without thousands separators")
         return readings[self._decimal_mark]
 
+    def numbers(self, rows: Sequence[Row], column: int, what: str) -> NDArray[np.float64]:
+        """One from each row, and none too large for float32."""
+        cells = [row.cell(column) for row in rows]
+        readings = (
+            cell.replace(",", ".") if plain else self.number(row, column, what)
+            for row, cell, plain in zip(rows, cells, map(_UNAMBIGUOUS.fullmatch, cells), strict=True)
+        )
+        values = np.fromiter(map(float, readings), np.float64, len(rows))
+        if (large := abs(values) > _LARGEST).any():
+            raise self.error(rows[large.argmax()], f"{what} is {values[large][0]:g}, too large for float32")
+        return values
+
     def whole_number(self, row: Row, column: int, what: str) -> int:
         number = self.number(row, column, what)
         if number != int(number):
@@ -98,8 +121,9 @@ class Sheet:
     @functools.cached_property
     def _decimal_mark(self) -> str | None:
         """As the file's other numbers show it."""
-        readings = (readings_of(cell) for row in self.rows for cell in row.cells[1:])
-        marks = {mark for each in readings if len(each) == 1 for mark in each}
+        cells = {cell.replace("−", "-") for row in self.rows for cell in row.cells[1:] if not cell.isdigit()}
+        point, comma = (set(filter(_NUMBERS[mark].fullmatch, cells)) for mark in ".,")
+        marks = {mark for mark, only in ((".", point - comma), (",", comma - point)) if only}
         if not marks and self.delimiter == ",":
             return "."
         return marks.pop() if len(marks) == 1 else None
@@ -122,6 +146,7 @@ def _decoded(path: Path, kind: str, most_bytes: int) -> str:
         content = file.read(most_bytes + 1)
     if len(content) > most_bytes:
         raise ValueError(f"{path} is over {most_bytes // 10**6} MB, the limit for {kind}")
+    checks.require_memory(_MEMORY_PER_BYTE * len(content), f"reading {path}", "use the run's .npz")
     # Names can look like noise, so no text is turned down for that.
     decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100).best()
     if decoded is None:

@@ -1,5 +1,6 @@
 """Training requests one after another, saving each, and keeping only a summary in memory."""
 
+import contextlib
 import dataclasses
 import datetime
 import functools
@@ -15,7 +16,7 @@ from fastenv.runs.curves import Curve
 from fastenv.runs.layout import DEFAULT_FOLDER, RunFiles
 from fastenv.runs.policy import Policy, optimum_of, solution_if_bounded
 from fastenv.runs.request import Request
-from fastenv.runs.saving import require_room, save
+from fastenv.runs.saving import room_for, save
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,9 +54,9 @@ def train(
     """Train and save each request. Ctrl-C saves the run in hand, and raises `Stopped`."""
     cuda.uses_gpu(device)  # refuses before anything is written
     job = _Job(Path(folder), log, device=device, threads=thread_count(threads), progress=progress)
-    require_room(job.folder, requests)
     try:
-        return [job.carry_out(request) for request in requests]
+        with room_for(job.folder, requests) as rooms:
+            return [job.carry_out(request, room) for request, room in zip(requests, rooms, strict=True)]
     except KeyboardInterrupt:
         raise Stopped(job.saved, job.unfinished) from None
 
@@ -73,7 +74,7 @@ class _Job:
         self.unfinished: RunFiles | None = None
         self.solve = functools.cache(solution_if_bounded)
 
-    def carry_out(self, request: Request) -> Outcome:
+    def carry_out(self, request: Request, room: contextlib.ExitStack) -> Outcome:
         model, settings = request.named.model, request.settings
         solution, started = self.solve(model, float(settings.gamma)), datetime.datetime.now()
         optimal = Policy.optimal(request.named, solution) if solution else None
@@ -86,6 +87,7 @@ class _Job:
             raise
         finally:
             with deferred_interrupt() as interrupt:
+                room.close()
                 if run and (run.steps or run.episodes):
                     self.saved.append(save(self.folder, started, request, run, optimal, self.log))
                     self.unfinished = self.saved[-1] if run.episodes < settings.episodes else None

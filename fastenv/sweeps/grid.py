@@ -86,22 +86,30 @@ class Grid:
     def shape(self, algorithm: str) -> tuple[int, ...]:
         return tuple(map(len, self.axes_of(algorithm).values()))
 
-    def configuration(self, index: int) -> tuple[str, dict[str, float]]:
-        """Its algorithm, and the hyperparameters that this uses."""
-        algorithm = next(name for name, span in self.spans.items() if index in span)
-        places = np.unravel_index(index - self.spans[algorithm].start, self.shape(algorithm))
-        axes = zip(self.axes_of(algorithm).items(), places, strict=True)
-        return algorithm, {name: axis[place] for (name, axis), place in axes if not math.isnan(axis[place])}
+    def settings(self, configurations: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+        """The algorithm and the hyperparameters of each. λ is NaN for an algorithm with no traces."""
+        owners = np.searchsorted([span.stop for span in self.spans.values()], configurations, "right")
+        found = {name: np.empty(len(configurations)) for name in self.axes}
+        for owner, algorithm in enumerate(self.algorithms):
+            own = np.flatnonzero(owners == owner)
+            places = np.unravel_index(configurations[own] - self.spans[algorithm].start, self.shape(algorithm))
+            for (name, axis), place in zip(self.axes_of(algorithm).items(), places, strict=True):
+                found[name][own] = self._arrays[name][place] if len(axis) > 1 else axis[0]
+        return {"algorithm": np.array(self.algorithms, object)[owners], **found}
 
     def runs_of(self, algorithm: str) -> range:
         return range(self.spans[algorithm].start * len(self.seeds), self.spans[algorithm].stop * len(self.seeds))
 
-    def columns(self, algorithm: str, runs: range) -> dict[str, NDArray[Any]]:
-        """The hyperparameters and the seed of each of these runs of the algorithm."""
-        offsets = np.arange(runs.start, runs.stop) - self.runs_of(algorithm).start
-        *places, seed = np.unravel_index(offsets, (*self.shape(algorithm), len(self.seeds)))
-        axes = zip(self.axes_of(algorithm).items(), places, strict=True)
-        return {name: np.array(axis)[place] for (name, axis), place in axes} | {"seed": self.seeds[seed]}
+    def columns(self, runs: range) -> dict[str, NDArray[Any]]:
+        """The settings and the seed of each of these runs."""
+        configurations, seeds = np.divmod(np.arange(runs.start, runs.stop), len(self.seeds))
+        first, last = configurations[0], configurations[-1]
+        settings = self.settings(np.arange(first, last + 1))
+        return {name: column[configurations - first] for name, column in settings.items()} | {"seed": self.seeds[seeds]}
+
+    @functools.cached_property
+    def _arrays(self) -> dict[str, NDArray[np.float64]]:
+        return {name: np.array(axis) for name, axis in self.axes.items()}
 
 
 def parse_axis(name: str, texts: Sequence[str]) -> list[float]:

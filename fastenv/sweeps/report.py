@@ -1,6 +1,6 @@
 """The files that a finished sweep leaves for people: every run, the ranking and the heat map."""
 
-import itertools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import plots
-from fastenv.runs.writing import replacing, write_rows
+from fastenv.runs.cells import CSV_LINE_END, blocks, csv_lines, formatted
+from fastenv.runs.writing import replacing
 from fastenv.sweeps.heat import heat_map
 from fastenv.sweeps.results import Sweep
-
-_LINES_AT_ONCE = 2**14
 
 
 def write_report(sweep: Sweep, folder: Path, draw: bool) -> list[Path]:
@@ -23,39 +22,32 @@ def write_report(sweep: Sweep, folder: Path, draw: bool) -> list[Path]:
 
 
 def _write_runs(sweep: Sweep, path: Path) -> None:
-    """No cell holds a user's text or needs quotes, and joining them is several times as fast as `csv`."""
-    grid = sweep.grid
-    with replacing(path) as file:
-        file.write(",".join(["algorithm", *grid.axes, "seed", *sweep.scores]) + "\r\n")
-        for algorithm in grid.algorithms:
-            own = grid.runs_of(algorithm)
-            for first in range(0, len(own), _LINES_AT_ONCE):
-                runs = own[first : first + _LINES_AT_ONCE]
-                scores = (each.reshape(-1)[runs.start : runs.stop] for each in sweep.scores.values())
-                columns = map(_cells, (*grid.columns(algorithm, runs).values(), *scores))
-                file.write("\r\n".join(map(",".join, zip(itertools.repeat(algorithm), *columns))) + "\r\n")
-
-
-def _cells(column: NDArray[Any]) -> list[str]:
-    """Each distinct number is formatted once."""
-    values, which = np.unique(column.view(np.uint8) if column.dtype == np.bool_ else column, return_inverse=True)
-    return np.array(list(map(_cell, values.tolist())), object)[which].tolist()
-
-
-def _cell(number: float) -> str:
-    return repr(number) if number == number else ""
+    grid, scores = sweep.grid, [each.ravel() for each in sweep.scores.values()]
+    names = ["algorithm", *grid.axes, "seed", *sweep.scores]
+    parts = (
+        [*grid.columns(range(grid.runs)[part]).values(), *(each[part] for each in scores)]
+        for part in blocks(grid.runs, len(names))
+    )
+    _write_table(path, names, parts)
 
 
 def _write_ranking(sweep: Sweep, path: Path) -> None:
-    names = list(sweep.grid.axes)
-    rows = (
-        [
-            entry.rank,
-            entry.algorithm,
-            *map(entry.hyperparameters.get, names),
-            len(sweep.grid.seeds),
-            *map(_cell, (entry.mean, entry.mean - entry.margin, entry.mean + entry.margin)),
-        ]
-        for entry in sweep.ranking()
-    )
-    write_rows(path, itertools.chain([["rank", "algorithm", *names, "seeds", sweep.metric, "low", "high"]], rows))
+    columns = sweep.ranked_columns()
+    mean, margin = columns.pop("mean"), columns.pop("margin")
+    with np.errstate(invalid="ignore"):  # an infinite mean has no interval
+        columns |= {"seeds": np.full(len(mean), len(sweep.grid.seeds)), sweep.metric: mean}
+        columns |= {"low": mean - margin, "high": mean + margin}
+    parts = ([column[part] for column in columns.values()] for part in blocks(len(mean), len(columns)))
+    _write_table(path, list(columns), parts)
+
+
+def _write_table(path: Path, names: list[str], parts: Iterable[list[NDArray[Any]]]) -> None:
+    """The only texts are the algorithms' names."""
+    with replacing(path) as file:
+        file.write(",".join(names) + CSV_LINE_END)
+        for columns in parts:
+            file.write(csv_lines([each if each.dtype == object else formatted(each, _cell) for each in columns]))
+
+
+def _cell(number: float) -> str:
+    return "" if number != number else repr(int(number) if isinstance(number, bool) else number)

@@ -44,11 +44,9 @@ class Sweep:
 
     def table(self) -> dict[str, NDArray[Any]]:
         """The columns of runs.csv, each (runs,), as `pandas.DataFrame` takes them."""
-        grid = self.grid
-        parts = [grid.columns(algorithm, grid.runs_of(algorithm)) for algorithm in grid.algorithms]
-        algorithms = np.repeat(grid.algorithms, [len(part["seed"]) for part in parts])
-        settings = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return {"algorithm": algorithms, **settings, **{name: each.flatten() for name, each in self.scores.items()}}
+        columns = self.grid.columns(range(self.grid.runs))
+        columns["algorithm"] = columns["algorithm"].astype(str)
+        return columns | {name: each.flatten() for name, each in self.scores.items()}
 
     def means(self, metric: str | None = None) -> NDArray[np.float64]:
         """(configurations,) over the seeds. NaN if a run has no value, since leaving it out would flatter the rest."""
@@ -56,6 +54,13 @@ class Sweep:
 
     def ranking(self, metric: str | None = None, top: int | None = None) -> list[Ranked]:
         """The best configuration first, and those with no value last."""
+        columns = {name: column.tolist() for name, column in self.ranked_columns(metric, top).items()}
+        values = zip(*(columns[name] for name in self.grid.axes), strict=True)
+        used = ({name: x for name, x in zip(self.grid.axes, each, strict=True) if not math.isnan(x)} for each in values)
+        return list(map(Ranked, columns["rank"], columns["algorithm"], used, columns["mean"], columns["margin"]))
+
+    def ranked_columns(self, metric: str | None = None, top: int | None = None) -> dict[str, NDArray[Any]]:
+        """The ranking as arrays: `rank`, `algorithm`, each hyperparameter, `mean` and `margin`."""
         metric = metric or self.metric
         means, seeds = self.means(metric), len(self.grid.seeds)
         with np.errstate(invalid="ignore"):  # an infinite mean has no interval
@@ -64,10 +69,7 @@ class Sweep:
         costs = -sign_of(metric) * means
         order = np.argsort(costs, kind="stable")[: None if top is None else checks.whole_number("top", top)]
         ranks = 1 + np.searchsorted(costs[order], costs[order])
-        return [
-            Ranked(rank, *self.grid.configuration(index), float(means[index]), float(margins[index]))
-            for rank, index in zip(ranks.tolist(), order.tolist(), strict=True)
-        ]
+        return {"rank": ranks, **self.grid.settings(order), "mean": means[order], "margin": margins[order]}
 
 
 def checked_metric(metric: str) -> str:

@@ -70,7 +70,7 @@ def sweep(
     scores, finished = np.zeros(grid.runs, shards.SCORE), np.zeros(grid.runs, np.bool_)
     store = None if folder is None else Store.of(Path(folder), name, model, grid)
     if store:
-        store.require_room(grid.runs)
+        store.require_room(grid)
         finished = store.load(scores)
     resumed = int(finished.sum())
     trained = _train(model, grid, finished.copy(), size, thread_count(threads), ray)
@@ -120,8 +120,8 @@ def _train(
 
 def _by_configuration(model: Model, grid: Grid, scores: NDArray[np.void]) -> dict[str, NDArray[Any]]:
     table = scores.reshape(grid.configurations, -1)
-    optima = {gamma: optimum_of(solution_if_bounded(model, gamma)) for gamma in grid.axes["gamma"]}
-    optimum = np.array([optima[grid.configuration(index)[1]["gamma"]] for index in range(grid.configurations)])
+    optima = np.array([optimum_of(solution_if_bounded(model, gamma)) for gamma in grid.axes["gamma"]])
+    optimum = optima[np.searchsorted(grid.axes["gamma"], grid.settings(np.arange(grid.configurations))["gamma"])]
     with np.errstate(invalid="ignore"):  # where even the optimum is −inf
         regret = optimum[:, None] - table["greedy_value"]
     return {name: regret if name == "regret" else table[name].copy() for name in (*METRICS, "steps", "overflowed")}

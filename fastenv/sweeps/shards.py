@@ -51,7 +51,8 @@ def unfinished(grid: Grid, finished: NDArray[np.bool_], size: int) -> Iterator[S
 
 def train_shard(model: Model, grid: Grid, threads: int, shard: Shard) -> NDArray[np.void]:
     """A `SCORE` for each run. It depends on the run alone, so a sweep may be cut anywhere."""
-    columns = grid.columns(shard.algorithm, shard.runs)
+    columns = grid.columns(shard.runs)
+    del columns["algorithm"]
     if not tabular.ALGORITHMS[shard.algorithm].has_traces:
         del columns["lam"]
     with warnings.catch_warnings():

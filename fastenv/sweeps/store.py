@@ -2,13 +2,9 @@
 
 import dataclasses
 import hashlib
-import io
 import json
 import re
-import shutil
 import warnings
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv.model import Model
-from fastenv.runs.writing import replacing, require_writable
+from fastenv.runs.npz import Damaged, read_array
+from fastenv.runs.writing import replacing, require_space, require_writable
 from fastenv.sweeps.grid import Grid
 from fastenv.sweeps.shards import SCORE
 from fastenv.sweeps.workers import VERSION
@@ -24,8 +21,7 @@ from fastenv.tabular import exact
 
 FORMAT_VERSION = 1
 _SHARD_NAME = re.compile(r"([0-9]+)-([0-9]+)\.npz")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError)
-_BYTES_PER_RUN = SCORE.itemsize + 160  # with its line of the CSV file
+_BYTES_PER_LINE = 160  # of the report's files
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,14 +50,11 @@ class Store:
         label = re.sub(r"[^A-Za-z0-9]+", "-", model.name)[:40].strip("-") or "model"
         return cls(output / "sweeps" / f"{label}_{digest[:16]}", digest, description)
 
-    def require_room(self, runs: int) -> None:
+    def require_room(self, grid: Grid) -> None:
         require_writable(self.folder / "shards" / "0-1.npz")
-        free, size = shutil.disk_usage(require_writable(self.folder / "runs.csv")).free, runs * _BYTES_PER_RUN
-        if size > free:
-            raise OSError(
-                f"{runs:,} runs would take {size / 1e9:,.1f} GB, but {self.folder} has {free / 1e9:,.1f} GB free: "
-                "give fewer values or seeds, or another output folder"
-            )
+        size = grid.runs * (SCORE.itemsize + _BYTES_PER_LINE) + grid.configurations * _BYTES_PER_LINE
+        advice = "give fewer values or seeds, or another output folder"
+        require_space(self.folder / "runs.csv", size, f"{grid.runs:,} runs", advice)
 
     def save(self, runs: range, scores: NDArray[np.void]) -> None:
         if not (label := self.folder / "sweep.json").exists():
@@ -80,17 +73,14 @@ class Store:
         return finished
 
     def _read(self, path: Path, first: int, scores: NDArray[np.void]) -> bool:
-        content = io.BytesIO(path.read_bytes())
         try:
-            with np.lib.npyio.NpzFile(content, allow_pickle=False) as saved:
-                if saved.zip is None or saved.zip.testzip():
-                    raise ValueError("a checksum is wrong")
-                if ours := int(saved["format_version"]) == FORMAT_VERSION and str(saved["sweep"]) == self.digest:
-                    found = saved["scores"]
-                    if (int(saved["first"]), found.dtype, found.shape) != (first, SCORE, scores.shape):
-                        raise ValueError("it holds other runs than its name says")
-                    scores[:] = found
-        except _DAMAGE:
+            version, sweep = read_array(path, "format_version", "iu", ()), read_array(path, "sweep", "U", ())
+            if ours := (version, sweep) == (FORMAT_VERSION, self.digest):
+                found = read_array(path, "scores", "V", scores.shape)
+                if (read_array(path, "first", "iu", ()), found.dtype) != (first, SCORE):
+                    raise Damaged("it holds other runs than its name says")
+                scores[:] = found
+        except Damaged:
             path.replace(path.with_suffix(".damaged"))
             warnings.warn(f"{path} was damaged, so it is set aside and its runs are trained again", stacklevel=2)
             return False

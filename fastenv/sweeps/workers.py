@@ -11,9 +11,8 @@ from collections.abc import Callable, Generator, Iterable
 from types import ModuleType
 from typing import Any, TypeVar
 
-import cloudpickle
-
 from fastenv.model import Model
+from fastenv.model.pickling import pickled
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -59,20 +58,14 @@ def _users_modules(model: Model, policy: Any) -> list[ModuleType]:
     parts = [part for part in (model, model.outcomes, model.finite) if part is not None]
     members = [policy, *(member for part in parts for member in vars(part).values())]
     names = {each.__module__ for each in members if inspect.isfunction(getattr(each, "py_func", each))}
-    names -= cloudpickle.list_registry_pickle_by_value()
     return [sys.modules[name] for name in names if name in sys.modules and name.partition(".")[0] != "fastenv"]
 
 
 def _packed(work: Any, sources: list[ModuleType]) -> bytes:
-    for module in sources:
-        cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(work)
+        return pickled(work, sources)
     except (pickle.PicklingError, TypeError) as error:
         raise TypeError(f"the model cannot be sent to other machines: {error}") from error
-    finally:
-        for module in sources:
-            cloudpickle.unregister_pickle_by_value(module)
 
 
 def _carry_out(version: str, parcel: bytes, piece: Any) -> Any:

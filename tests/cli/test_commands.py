@@ -172,7 +172,7 @@ def test_a_stuck_policy_shows_its_step_once(fastenv):
         ("train tcp --agent 4096", "agent must be at most 4,095"),
         ("train tcp --epsilon nan", "epsilon is nan"),
         ("train tcp --threads 0", "threads must be at least 1"),
-        ("train tcp --agents 2000000000", "GB"),
+        ("train tcp --agents 2000000000", "TB"),
         ("train tcp --set accepts_syn=0.95", "over 1"),
         ("train tcp --set speed=1", "no parameter 'speed'"),
         ("train tcp --set acks_fin=often", "acks_fin must be numeric"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastenv import runs, tabular, tcp
-from fastenv.runs import q_file
+from fastenv.runs import sheet
 from tests.runs import own_models
 from tests.runs.spreadsheets import WAYS, rows_of, save_again
 
@@ -121,6 +121,6 @@ def test_the_other_numbers_settle_what_a_comma_means(path, other, value):
 
 def test_a_file_past_the_limit_is_refused(path):
     with path.open("wb") as file:
-        file.truncate(q_file.MOST_BYTES + 1)
-    with pytest.raises(ValueError, match="over 32 MB"):
+        file.truncate(sheet.MOST_BYTES + 1)
+    with pytest.raises(ValueError, match="over 256 MB"):
         runs.read_q(path, tcp.model())

@@ -116,7 +116,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_a_disk_too_small_is_refused_first(train, tmp_path, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage)
-    with pytest.raises(OSError, match="GB free"):
+    with pytest.raises(OSError, match=r"would take [\d.]+ kB, but .* has 1.0 kB free"):
         train()
     assert not list(tmp_path.iterdir())
 
