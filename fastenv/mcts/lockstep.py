@@ -1,16 +1,18 @@
-"""One simulation of every root, between two calls of a network.
+"""One simulation of every root, between two calls of a network. Node `round × roots + i` is root i's of that round.
 
 Going up or down one tree is a chain of dependent loads, of a length that cannot be predicted. So the trees
-move a level at a time, through a queue, and their choices are made in bundles of nodes.
+move a level at a time, through a queue, and where actions are few their choices are made in bundles of nodes.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastenv.backend.simd import span
-from fastenv.mcts import views
+from fastenv.mcts import outputs, views
 from fastenv.mcts.forest import (
     ACTION,
     FIELDS,
@@ -20,110 +22,148 @@ from fastenv.mcts.forest import (
     add_edges,
     attach,
     cell,
+    count_legal,
     has_room,
     node_at,
     pass_up,
     start_back_up,
 )
 from fastenv.mcts.opening import add_noise, copy_logits
-from fastenv.mcts.outputs import LARGEST_VALUE
+from fastenv.mcts.outputs import Reals, Templates
 from fastenv.mcts.results import Summary, summarise
-from fastenv.mcts.rules import Rule, set_priors, start_edges, take
+from fastenv.mcts.rules import Rule, choose, set_priors, start_edges, take
 from fastenv.mcts.views import BUNDLE, View
 from fastenv.model import random
 
-FULL, UNSOUND = 1, 2
-Reals = NDArray[np.float32]
-_TOGETHER = 128  # trees, whose paths stay in the cache from one stage to the next
+FULL, REFUSED = -1, -2
+TOGETHER = 128  # trees, whose paths stay in the cache from one stage to the next
+MOST_BUNDLED = 32  # actions
+_ONE = np.float32(1)
+
+
+class Plan(NamedTuple):
+    """What holds for all the roots of a search."""
+
+    rule: Rule
+    seed: np.uint64
+    simulations: int
+    max_depth: int
+    gumbel: Reals  # (roots, actions), or empty
+    summary: Summary
+    templates: Templates
 
 
 class Walk(NamedTuple):
-    """Where each root's latest descent ended, and room to work in."""
+    """Some roots of a search: the network's outputs for them, where their descents ended, and room to work in."""
 
-    first: int  # of the roots that it moves
-    last: int
-    max_depth: int
-    keys: NDArray[np.uint32]
-    gumbel: Reals  # (roots, actions), or empty
-    parents: NDArray[np.int64]  # the node to expand
-    actions: NDArray[np.int32]
+    first: int  # root
+    reward: Reals
+    discount: Reals
+    logits: Reals
+    value: Reals
+    mask: NDArray[np.int8]
+    parents: NDArray[np.int32]  # the node to expand
     leaves: NDArray[np.int32]  # the node to back up from; NONE if it is yet to be made
     queue: NDArray[np.int32]
     returns: Reals  # beside the queue
+    choose: Callable[..., None]
     across: View
     bundle: Any
 
 
-def make_walk(roots: int, actions: int, seed: int, max_depth: int, gumbel: Reals) -> Walk:
-    keys, room = random.lane_keys(seed, np.arange(roots))[0], min(roots, _TOGETHER) * (max_depth + 1) + 1
-    ends = np.full(roots, NONE), np.zeros(roots, np.int32), np.full(roots, NONE, np.int32)
-    queue = np.empty(room, np.int32), np.empty(room, np.float32)
-    across, bundle = views.across_nodes(actions), views.make_bundle(actions)
-    return Walk(0, roots, max_depth, keys, gumbel, *ends, *queue, across, bundle)
-
-
-def part_of(walk: Walk, first: int, last: int) -> Walk:
-    """For one thread, with room of its own."""
-    queue, returns, bundle = (
-        np.empty_like(walk.queue),
-        np.empty_like(walk.returns),
-        views.make_bundle(walk.across.actions),
+def make_walk(first: int, roots: int, actions: int, max_depth: int) -> Walk:
+    room, (chooser, across) = min(roots, TOGETHER) * (max_depth + 1) + 1, _way_of_choosing(actions)
+    return Walk(
+        first,
+        np.empty(roots, np.float32),
+        np.empty(roots, np.float32),
+        np.empty((roots, actions), np.float32),
+        np.empty(roots, np.float32),
+        np.empty((roots, actions), np.int8),
+        np.empty(roots, np.int32),
+        np.empty(roots, np.int32),
+        np.empty(room, np.int32),
+        np.empty(room, np.float32),
+        chooser,
+        across,
+        views.make_bundle(across.actions),
     )
-    return walk._replace(first=first, last=last, queue=queue, returns=returns, bundle=bundle)
 
 
-def advance(
-    rule: Rule,
-    forest: Forest,
-    walk: Walk,
-    done: int,
-    reward: Reals,
-    discount: Reals,
-    logits: Reals,
-    value: Reals,
-    masks: NDArray[np.int8],
-) -> int:
-    """Take in the network's outputs, for the roots themselves if `done` is 0, and descend again."""
-    roots, own = len(walk.leaves), slice(walk.first, walk.last)
-    if not _is_sound(reward[own], discount[own], logits[own], value[own]):
-        return UNSOUND
-    if not has_room(forest, 0, cells_for_a_round(walk.last - walk.first, masks.shape[1])):
+@functools.cache
+def _way_of_choosing(actions: int) -> tuple[Callable[..., None], View]:
+    """By the number of actions alone, since the two ways round their sums differently."""
+    if actions <= MOST_BUNDLED:
+        return _choose_in_bundles, views.across_nodes(actions)
+    return _choose_one_by_one, views.across_nodes(1)
+
+
+def receive(
+    templates: Templates, walk: Walk, reward: Any, discount: Any, logits: Any, value: Any, mask: Any, masked: bool
+) -> bool:
+    """Copy this walk's rows of the outputs, which may be any objects. False if one is unusual or unsound."""
+    sound = outputs.receive(reward, templates.numbers, walk.first, walk.reward, outputs.VALUE)
+    sound &= outputs.receive(discount, templates.numbers, walk.first, walk.discount, outputs.VALUE)
+    sound &= outputs.receive(logits, templates.rows, walk.first, walk.logits, outputs.LOGIT)
+    sound &= outputs.receive(value, templates.numbers, walk.first, walk.value, outputs.VALUE)
+    if masked:
+        return sound & outputs.receive(mask, templates.masks, walk.first, walk.mask, outputs.FLAG)
+    for index in range(walk.mask.size):
+        walk.mask.flat[np.uint64(index)] = 1
+    return sound
+
+
+def advance(plan: Plan, forest: Forest, walk: Walk, done: int) -> int:
+    """Take in the walk's outputs, for the roots themselves if `done` is 0, and descend again or sum up.
+
+    Returns the number of nodes on the paths; or FULL, with nothing done.
+    """
+    if not has_room(forest, 0, FIELDS * count_legal(walk.mask)):
         return FULL
-    for first in range(walk.first, walk.last, _TOGETHER):
-        last = min(first + _TOGETHER, walk.last)
-        for root in range(first, last):
-            if walk.leaves[root] == NONE:
-                number = done * roots + root
-                attach(forest, number, walk.parents[root], reward[root], discount[root])
-                node = node_at(forest, number)
-                node["estimate"] = value[root]
-                add_edges(forest, node, masks[root])
-                copy_logits(forest, node, logits[root])
-        _open(rule, forest, walk, done, first, last)
-        _choose(rule, forest, walk, rule.below_root, _back_up(forest, walk, first, last))
-        _choose(rule, forest, walk, rule.at_root, _queue_roots(walk, first, last))
-        _descend(forest, walk, first, last)
-    return 0
+    rule, roots, passed = plan.rule, len(walk.leaves), 0
+    for first in range(0, roots, TOGETHER):
+        last = min(first + TOGETHER, roots)
+        _attach(forest, walk, done, first, last)
+        _open(plan, forest, walk, done, first, last)
+        count = _back_up(forest, walk, first, last)
+        walk.choose(rule, forest, walk, count, first, last)
+        _descend(forest, walk, plan.max_depth, first, last)
+        passed += count + last - first
+    forest.used[0] = (done + 1) * roots
+    if done == plan.simulations:
+        for root in range(roots):
+            summarise(rule, forest, root, plan.summary, walk.first + root)
+    return passed
 
 
-def cells_for_a_round(roots: int, actions: int) -> int:
-    return (FIELDS * roots + 1) * actions  # a bundle reads on past the last block
+def next_action(forest: Forest, walk: Walk, root: int) -> int:
+    above = node_at(forest, walk.parents[root])
+    return forest.integers[cell(above, ACTION, above["choice"])] if above["edges"] else 0
 
 
-def summarise_all(rule: Rule, forest: Forest, first: int, last: int, summary: Summary) -> None:
+def _attach(forest: Forest, walk: Walk, done: int, first: int, last: int) -> None:
     for root in range(first, last):
-        summarise(rule, forest, root, summary, root)
+        if done == 0:
+            walk.parents[root] = walk.leaves[root] = NONE
+        if walk.leaves[root] == NONE:
+            number = done * len(walk.leaves) + root
+            attach(forest, number, walk.parents[root], walk.reward[root], walk.discount[root])
+            node = node_at(forest, number)
+            node["estimate"] = walk.value[root]
+            add_edges(forest, node, walk.mask[root])
+            copy_logits(forest, node, walk.logits[root])
 
 
-def _open(rule: Rule, forest: Forest, walk: Walk, done: int, first: int, last: int) -> None:
+def _open(plan: Plan, forest: Forest, walk: Walk, done: int, first: int, last: int) -> None:
     for root in range(first, last):
         if walk.leaves[root] == NONE:
             walk.leaves[root] = done * len(walk.leaves) + root
             node = node_at(forest, walk.leaves[root])
-            set_priors(rule, forest, node, random.later_episode(walk.keys[root], done))
-            start_edges(rule, forest, node, 0)  # second, or the loads above would wait for these stores
-            if done == 0 and len(walk.gumbel):
-                add_noise(forest, node, walk.gumbel[root])
+            key = random.compiled_episode_key(plan.seed, walk.first + root << 32 | done)
+            set_priors(plan.rule, forest, node, key.low)
+            start_edges(plan.rule, forest, node, 0)  # second, or the loads above would wait for these stores
+            if done == 0 and len(plan.gumbel):
+                add_noise(forest, node, plan.gumbel[walk.first + root])
 
 
 def _back_up(forest: Forest, walk: Walk, first: int, last: int) -> int:
@@ -138,24 +178,38 @@ def _back_up(forest: Forest, walk: Walk, first: int, last: int) -> int:
         node = node_at(forest, queue[head])
         queue[tail], returns[tail] = node["parent"], pass_up(forest, node, returns[head], False)
         head, tail = head + np.uint64(1), tail + np.uint64(node["parent"] >= roots)
-    return int(tail)
+    return int(np.int64(tail))
 
 
-def _queue_roots(walk: Walk, first: int, last: int) -> int:
+def _queue_roots(walk: Walk, count: int, first: int, last: int) -> int:
+    """After the first `count` nodes of the queue. Returns its length."""
     for root in range(first, last):
-        walk.queue[root - first] = root
-    return last - first
+        walk.queue[count + root - first] = root
+    return count + last - first
 
 
-def _choose(rule: Rule, forest: Forest, walk: Walk, best_edges: Any, count: int) -> None:
-    """For the nodes in the queue. Spare lanes of the last bundle repeat a node."""
+def _choose_one_by_one(rule: Rule, forest: Forest, walk: Walk, count: int, first: int, last: int) -> None:
+    """For the nodes in the queue, and for these roots."""
+    for number in walk.queue[: _queue_roots(walk, count, first, last)]:
+        if node_at(forest, number)["edges"]:
+            choose(rule, forest, node_at(forest, number), _ONE)
+
+
+def _choose_in_bundles(rule: Rule, forest: Forest, walk: Walk, count: int, first: int, last: int) -> None:
+    queued = _queue_roots(walk, count, first, last)
+    _choose_alike(rule, forest, walk, rule.below_root, walk.queue[: count if rule.uses_logits else queued])
+    if rule.uses_logits:
+        _choose_alike(rule, forest, walk, rule.at_root, walk.queue[count:queued])
+
+
+def _choose_alike(rule: Rule, forest: Forest, walk: Walk, best_edges: Any, queued: NDArray[np.int32]) -> None:
+    """Spare lanes of the last bundle keep the nodes that they had, and their choices are ignored."""
     bundle, at = walk.bundle[0], span(0, BUNDLE)
-    for first in range(0, np.int64(count), BUNDLE):
-        numbers = walk.queue[first : min(first + BUNDLE, np.int64(count))]
-        for lane in range(BUNDLE):
-            number = numbers[np.uint32(min(lane, len(numbers) - 1))]
-            views.put_in_bundle(bundle, lane, forest, number)
-            bundle.weight[lane] = rule.weight(rule, node_at(forest, number))
+    for first in range(0, len(queued), BUNDLE):
+        numbers = queued[first : first + BUNDLE]
+        for lane in range(len(numbers)):
+            views.put_in_bundle(bundle, lane, forest, numbers[lane])
+            bundle.weight[lane] = rule.weight(rule, node_at(forest, numbers[lane]))
         views.load_bundle(bundle, forest, LOGIT + rule.uses_logits)
         bundle.choice[at] = best_edges(rule, walk.across, forest, bundle, bundle.weight[at])
         for lane in range(len(numbers)):
@@ -163,13 +217,13 @@ def _choose(rule: Rule, forest: Forest, walk: Walk, best_edges: Any, count: int)
                 take(forest, node_at(forest, numbers[lane]), bundle.choice[lane])
 
 
-def _descend(forest: Forest, walk: Walk, first: int, last: int) -> None:
+def _descend(forest: Forest, walk: Walk, max_depth: int, first: int, last: int) -> None:
     """At the depth limit, or where no action is legal, an old leaf is backed up again and the network ignored."""
-    going = walk.queue[: _queue_roots(walk, first, last)]
+    going = walk.queue[: _queue_roots(walk, 0, first, last)]
     for root in range(first, last):
         walk.parents[root] = walk.leaves[root] = root
     count, depth = len(going), 0
-    while count and depth < walk.max_depth:
+    while count and depth < max_depth:
         kept = np.uint64(0)
         for index in range(count):
             tree = np.uint32(going[index])
@@ -179,19 +233,3 @@ def _descend(forest: Forest, walk: Walk, first: int, last: int) -> None:
                 walk.parents[tree], walk.leaves[tree], going[kept] = number, node["next"], tree
                 kept += np.uint64(node["next"] != NONE)
         count, depth = np.int64(kept), depth + 1  # type: ignore[assignment]
-    for root in range(first, last):
-        above = node_at(forest, walk.parents[root])
-        walk.actions[root] = forest.integers[cell(above, ACTION, above["choice"])] if above["edges"] else 0
-
-
-def _is_sound(reward: Reals, discount: Reals, logits: Any, value: Reals) -> bool:
-    sound = True
-    for root in range(len(value)):
-        sound &= (
-            (abs(reward[root]) <= LARGEST_VALUE)
-            & (abs(discount[root]) <= LARGEST_VALUE)
-            & (abs(value[root]) <= LARGEST_VALUE)
-        )
-    for logit in logits.flat:
-        sound &= logit < np.inf
-    return sound

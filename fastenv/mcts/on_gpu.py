@@ -38,8 +38,8 @@ def search(model: Model, job: Job, keep_trees: bool, progress: Callable[[float],
     forests = _forests(model, job, keep_trees)
     scratches = memory.empty(0, job.scratch.dtype)
     for first in range(0, roots, forests.used.shape[0]):
-        share = share_of(job, slice(first, first + forests.used.shape[0]))
-        wave, count = memory.upload(share._replace(scratch=scratches, recycles=False)), len(share.trees)
+        share = share_of(job, slice(first, first + forests.used.shape[0]), scratches)
+        wave, count = memory.upload(share._replace(recycles=False)), len(share.trees)
         kernel, left = (
             Kernel(_search, report, rules, wave, forests, 0, subject=model.name),
             count * (job.simulations + 1),
@@ -97,7 +97,7 @@ def _search(report: NDArray[np.int64], rules: Rules, job: Job, forests: Any, bud
     if n >= len(job.trees):
         return
     whole, own = job.summary, slice(n, n + 1)
-    summary = Summary(whole.visits[own], whole.q[own], whole.improved[own], whole.value[own], whole.line[own])
+    summary = Summary(whole.visits[own], whole.q[own], whole.policy[own], whole.value[own], whole.line[own])
     one = block.replaced(
         job, _Own(job.trees[own], job.states[own], job.gumbel[own], summary, block.private(job.scratch))
     )

@@ -1,16 +1,15 @@
 """The options of a search over a model, and what they come to for one model."""
 
-import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from fastenv import checks
 from fastenv.backend.threads import thread_count
 from fastenv.mcts import rules
-from fastenv.mcts.transforms import CompletedByMixValue, ParentAndSiblings, QTransform
+from fastenv.mcts.transforms import GUMBELS_TRANSFORM, PUCTS_TRANSFORM, QTransform
 from fastenv.model import Model
 
 Evaluator = Callable[[NDArray[Any]], tuple[Any, Any]]
@@ -20,8 +19,7 @@ _LONGEST_DEFAULT_ROLLOUT, _LONGEST_ROLLOUT = 1000, 10**6
 _MOST_DEPTH = 2**24
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(NamedTuple):
     """The keyword arguments of `search` and `Searcher`. docs/search.md explains them."""
 
     rule: str | None = None
@@ -46,9 +44,8 @@ class Settings:
     """Options that have been checked, with the defaults that depend on the model filled in."""
 
     def __init__(self, model: Model, given: dict[str, Any]) -> None:
-        known = [field.name for field in dataclasses.fields(Options)]
-        if unknown := [name for name in given if name not in known]:
-            raise TypeError(f"search has no option {unknown[0]!r}: choose from {', '.join(known)}")
+        if unknown := [name for name in given if name not in Options._fields]:
+            raise TypeError(f"search has no option {unknown[0]!r}: choose from {', '.join(Options._fields)}")
         if model.num_players > 2:
             raise ValueError(f"{model.name} has {model.num_players} players, and search is for one or two")
         self.options = options = Options(**given)
@@ -72,9 +69,9 @@ class Settings:
         if self.rule_name == "uct":
             return rules.uct(self._actions, most_visits, self._exploration)
         if self.rule_name == "puct":
-            transform = _given(options.qtransform, ParentAndSiblings())
+            transform = _given(options.qtransform, PUCTS_TRANSFORM)
             return rules.puct(self._actions, most_visits, transform, options.pb_c_init, options.pb_c_base)
-        transform = _given(options.qtransform, CompletedByMixValue())
+        transform = _given(options.qtransform, GUMBELS_TRANSFORM)
         return rules.gumbel(self._actions, simulations, transform, options.max_num_considered_actions)
 
     def _refuse_mismatches(self) -> None:

@@ -1,24 +1,74 @@
-"""Checks of what a user's network or evaluator returns. They run once a simulation, so the usual case is quick."""
+"""Taking in what a user's network or evaluator returns.
 
-from typing import Any
+That happens once a simulation, so a kernel checks and copies the usual arrays itself. Python converts what the
+kernel refuses, and names what is wrong.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
+from fastenv.backend.unchecked import is_like, viewed_as
 
-MOST_SIMULATIONS = 2**24 - 2  # an edge counts its visits in a float32
-LARGEST_VALUE = np.float32(1e25)  # sums of so many still fit
-_FLOAT32 = np.dtype(np.float32)
+Reals = NDArray[np.float32]
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_LARGEST_VALUE, _LARGEST_LOGIT = np.float32(1e25), np.finfo(np.float32).max
+# The least and the most of each kind of number.
+VALUE, LOGIT = (-_LARGEST_VALUE, _LARGEST_VALUE), (np.float32(-np.inf), _LARGEST_LOGIT)
+PRIOR, FLAG = (np.float32(0), _LARGEST_LOGIT), (np.int8(0), np.int8(1))
+_EXPECTATIONS = {
+    VALUE: "it must be a number within ±1e25",
+    LOGIT: "it must be a finite float32, or −inf",
+    PRIOR: "it must be a probability, not a logit or NaN",
+}
 
 
-def as_reals(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[np.float32]:
-    if type(values) is not np.ndarray or values.dtype is not _FLOAT32:
-        with np.errstate(over="ignore"):
-            values = checks.numbers(name, values).astype(np.float32)
-    if values.shape != shape:
-        raise ValueError(f"{name} must have shape {shape}, not {values.shape}")
-    return np.ascontiguousarray(values)
+class Templates(NamedTuple):
+    """The two forms in which a kernel reads each kind of output. Their memory is never touched."""
+
+    numbers: tuple[Reals, NDArray[np.float64]]  # (roots,)
+    rows: tuple[Reals, NDArray[np.float64]]  # (roots, actions)
+    masks: tuple[NDArray[np.bool_], NDArray[np.int8]]
+
+
+def make_templates(shape: tuple[int, ...]) -> Templates:
+    return Templates(
+        (np.empty(shape[0], _SINGLE), np.empty(shape[0])),
+        (np.empty(shape, _SINGLE), np.empty(shape)),
+        (np.empty(shape, np.bool_), np.empty(shape, np.int8)),
+    )
+
+
+def receive(given: Any, forms: Any, first: int, target: NDArray[Any], bounds: Any) -> bool:
+    """Fill the target with an object's rows from `first` on, if it has one of the two forms and is within bounds."""
+    if is_like(given, forms[0]):
+        return _copy(viewed_as(given, forms[0]), first, target, bounds)
+    return is_like(given, forms[1]) and _copy(viewed_as(given, forms[1]), first, target, bounds)
+
+
+def _copy(source: NDArray[Any], first: int, target: NDArray[Any], bounds: Any) -> bool:
+    numbers, copies, sound = source[first:].flat, target.flat, True
+    for index in range(target.size):
+        number = numbers[np.uint64(index)]
+        copies[np.uint64(index)] = number
+        sound &= within(number, bounds)
+    return sound
+
+
+def within(numbers: Any, bounds: Any) -> Any:
+    return (numbers >= bounds[0]) & (numbers <= bounds[1])
+
+
+def as_reals(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    """In a form that `receive` reads."""
+    array = values if type(values) is np.ndarray and values.dtype is _SINGLE else checks.numbers(name, values)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    if array.dtype is _SINGLE:
+        return array if array.flags.carray else array.copy()
+    return array.astype(_DOUBLE, "C")
 
 
 def as_mask(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[np.int8]:
@@ -27,26 +77,11 @@ def as_mask(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[np.int8]:
         raise ValueError(f"{name} must have shape {shape}, not {mask.shape}")
     if mask.dtype != np.bool_:
         checks.refuse_where((checks.numbers(name, mask) != 0) & (mask != 1), name, mask, "it must be 0 or 1")
-    return np.ascontiguousarray(mask, np.bool_).view(np.int8)
+    return np.not_equal(mask, 0, order="C").view(np.int8)
 
 
-def as_evaluation(evaluation: Any, shape: tuple[int, ...]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """An evaluator's priors and values."""
-    if not isinstance(evaluation, tuple | list) or len(evaluation) != 2:
-        raise TypeError(f"the evaluator must return (priors, values), not {type(evaluation).__name__}")
-    priors = as_reals("the evaluator's priors", evaluation[0], shape)
-    values = as_reals("the evaluator's values", evaluation[1], shape[:1])
-    unsound = ~((priors >= 0) & (priors < np.inf))
-    checks.refuse_where(unsound, "the evaluator's priors", priors, "it must be a probability, not a logit or NaN")
-    _refuse_huge("the evaluator's values", values)
-    return priors, values
-
-
-def refuse_unsound(whose: str, logits: NDArray[np.float32], **others: NDArray[np.float32]) -> None:
-    checks.refuse_where(~(logits < np.inf), f"{whose} prior_logits", logits, "it must be a number, or −inf")
-    for name, values in others.items():
-        _refuse_huge(f"{whose} {name}", values)
-
-
-def _refuse_huge(name: str, values: NDArray[np.float32]) -> None:
-    checks.refuse_where(~(abs(values) <= LARGEST_VALUE), name, values, "it must be a number within ±1e25")
+def refuse_unsound(name: str, values: NDArray[Any], bounds: Any, first: int = 0) -> None:
+    """The values are the rows of the roots from `first` on."""
+    if len(wrong := np.argwhere(~within(values, bounds))):
+        place = ", ".join(map(str, (first + wrong[0, 0], *wrong[0, 1:])))
+        raise ValueError(f"{name}[{place}] is {values[tuple(wrong[0])]}, but {_EXPECTATIONS[bounds]}")

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.mcts import opening
+from fastenv.mcts import kernels
 from fastenv.mcts.forest import ACTION, CHILD, LOGIT, NONE, VISITS, Forest, Q, cell, node_at
+from fastenv.mcts.noise import SAMPLING, Noise, key_of, softmax
 from fastenv.mcts.rules import Rule, scale_of
+from fastenv.model import random
 
 NO_ACTION = -1
 LINE = 16  # the most moves of a principal line
@@ -80,28 +82,30 @@ class Summary(NamedTuple):
 
     visits: NDArray[np.int32]
     q: NDArray[np.float32]
-    improved: NDArray[np.float32]  # the logit plus the transformed Q; −inf for an illegal action
+    policy: NDArray[np.float32]  # at first, the logit plus the transformed Q; −inf for an illegal action
     value: NDArray[np.float32]
     line: NDArray[np.int32]
 
     @classmethod
     def empty(cls, roots: int, actions: int) -> "Summary":
-        checks.require_memory(
-            24 * roots * (actions + LINE), f"the results for {roots:,} roots", "search fewer at a time"
-        )
-        q, improved = np.full((2, roots, actions), -np.inf, np.float32)
+        checks.require_memory(24 * roots * (actions + LINE), "the results for so many roots", "search fewer at a time")
+        shape = roots, actions
         return cls(
-            np.zeros((roots, actions), np.int32),
-            q,
-            improved,
-            np.zeros(roots, np.float32),
-            np.full((roots, LINE), NO_ACTION, np.int32),
+            np.empty(shape, np.int32),
+            np.empty(shape, np.float32),
+            np.empty(shape, np.float32),
+            np.empty(roots, np.float32),
+            np.empty((roots, LINE), np.int32),
         )
 
 
 def summarise(rule: Rule, forest: Forest, root: int, summary: Summary, row: int) -> None:
     node = node_at(forest, root)
     summary.value[row] = node["value"]
+    for action in range(summary.q.shape[1]):
+        summary.visits[row, action], summary.q[row, action], summary.policy[row, action] = 0, -np.inf, -np.inf
+    for move in range(LINE):
+        summary.line[row, move] = NO_ACTION
     if node["edges"] <= 0:
         return
     fill, low, spread, gain = scale_of(rule, forest, node)
@@ -109,13 +113,12 @@ def summarise(rule: Rule, forest: Forest, root: int, summary: Summary, row: int)
     for edge in range(node["edges"]):
         action, visits = forest.integers[cell(node, ACTION, edge)], forest.reals[cell(node, VISITS, edge)]
         q = forest.reals[cell(node, Q, edge)] if visits > 0 else fill
-        improved = (q - low) / spread * gain + forest.reals[cell(node, LOGIT, edge)] if rule.uses_priors else q
-        summary.visits[row, action], summary.improved[row, action] = visits, improved
+        improved = (q - low) / spread * gain + forest.reals[cell(node, LOGIT, edge)] if rule.uses_logits else q
+        summary.visits[row, action], summary.policy[row, action] = visits, improved
         if visits > 0:
             summary.q[row, action] = q
-        tiebreak = improved if len(rule.schedule) else q
-        if visits > most or (visits == most and tiebreak > best):
-            chosen, most, best = edge, visits, tiebreak
+        if visits > most or (visits == most and improved > best):
+            chosen, most, best = edge, visits, improved
     _follow(forest, node, chosen, summary.line[row])
 
 
@@ -135,21 +138,45 @@ def _follow(forest: Forest, node: Any, edge: int, line: NDArray[np.int32]) -> No
             return
 
 
-def found(
-    summary: Summary, gumbel: NDArray[np.float32] | None, temperature: float, noise: opening.Noise, trees: Any
-) -> Found:
+def found(summary: Summary, gumbel: NDArray[np.float32], temperature: float, noise: Noise, trees: Any) -> Found:
     """`gumbel` is the noise at the roots, for that rule. Otherwise a temperature above 0 samples by visits."""
-    action = summary.line[:, 0].copy()
-    if gumbel is not None:
-        policy = opening.softmax(summary.improved - gumbel) * (summary.improved > -np.inf)
-    else:
-        policy = (summary.visits / np.maximum(summary.visits.sum(axis=1, keepdims=True), 1)).astype(np.float32)
-        if temperature:
-            action = np.where(action == NO_ACTION, action, _sampled(summary.visits, temperature, noise))
-    return Found(action, summary.visits, summary.q, summary.value, policy, summary.line, trees)
+    action = np.empty(len(summary.value), np.int32)
+    if (root := kernels.call(_conclude, None, summary, gumbel, temperature, noise, action)) != NONE:
+        raise ValueError(f"the returns from root {root} overflow a float32: rewards or discounts are too large")
+    return Found(action, summary.visits, summary.q, summary.value, summary.policy, summary.line, trees)
 
 
-def _sampled(visits: NDArray[np.int32], temperature: float, noise: opening.Noise) -> NDArray[np.int32]:
-    """In float64, where no temperature makes the exponent 0 and so gives an unvisited action a chance."""
-    odds = np.cumsum((visits / np.maximum(visits.max(axis=1, keepdims=True), 1)) ** (1 / temperature), axis=1)
-    return (odds <= odds[:, -1:] * noise.uniform(len(odds))[:, None]).sum(axis=1, dtype=np.int32)
+def _conclude(summary: Summary, gumbel: Any, temperature: float, noise: Noise, action: NDArray[np.int32]) -> int:
+    """Write the actions and the policy. Returns a root whose value is not finite, or NONE."""
+    for root in range(len(action)):
+        if not abs(summary.value[root]) < np.inf:
+            return root
+        visits, policy, action[root] = summary.visits[root], summary.policy[root], summary.line[root, 0]
+        if len(gumbel) and action[root] != NO_ACTION:
+            for each in range(len(policy)):
+                policy[each] -= gumbel[root, each]
+            softmax(policy)
+        else:
+            _share_out(visits, policy)
+            if temperature and action[root] != NO_ACTION:
+                chance = random.uniform(key_of(noise, SAMPLING, root))
+                action[root] = _sampled(visits, visits[action[root]], temperature, chance)
+    return NONE
+
+
+def _share_out(visits: NDArray[np.int32], policy: NDArray[np.float32]) -> None:
+    total = 0
+    for each in range(len(visits)):
+        total += visits[each]
+    for each in range(len(visits)):
+        policy[each] = visits[each] / max(total, 1)
+
+
+def _sampled(visits: NDArray[np.int32], most: int, temperature: float, chance: float) -> int:
+    total, passed, chosen = 0.0, 0.0, 0
+    for count in visits:
+        total += (count / most) ** (1 / temperature) if count else 0.0
+    for each in range(len(visits)):
+        if visits[each] and passed <= chance * total:
+            chosen, passed = each, passed + (visits[each] / most) ** (1 / temperature)
+    return chosen

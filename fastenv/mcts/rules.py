@@ -6,7 +6,7 @@ where the choices along a path do not wait for each other, and going down the tr
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +23,10 @@ from fastenv.model import random
 
 _INFINITY = np.float32(np.inf)
 _UNTRIED = np.float32(1e30)
-_TIE_NOISE = np.float32(1e-7)
+_TIE_NOISE, _NO_NOISE = np.float32(1e-7), np.float32(0)
 _LOW_LOGIT = np.float32(-1e9)
+_NO_WEIGHTS, _NO_SCHEDULE, _UNUSED_TRANSFORM = np.zeros(0, np.float32), np.zeros((0, 0), np.int32), MinMax(0, 1)
+_FLAGS = Constant(False), Constant(True)
 
 
 class Rule(NamedTuple):
@@ -42,14 +44,14 @@ class Rule(NamedTuple):
 
 def uct(actions: int, most_visits: int, exploration: float) -> Rule:
     """Q + c × the range of the returns × √(ln N / n), after each action has been tried once."""
-    table = checks.real_number("exploration", exploration, 0) * np.sqrt(np.log(np.arange(most_visits + 2).clip(1)))
-    return _rule(actions, MinMax(0, 1), table, _NO_SCHEDULE, 0, _by_visits, _uct, _uct)
+    table = _uct_weights(_entries(most_visits), checks.real_number("exploration", exploration, 0))
+    return _rule(actions, _UNUSED_TRANSFORM, table, _NO_SCHEDULE, _NO_NOISE, _by_visits, _uct, _uct)
 
 
 def puct(actions: int, most_visits: int, transform: QTransform, pb_c_init: float, pb_c_base: float) -> Rule:
     """The transformed Q + P √N / (1 + n) × (c₁ + ln((N + c₂ + 1) / c₂)), as in MuZero."""
-    visits, base = np.arange(most_visits + 2), checks.real_number("pb_c_base", pb_c_base, 1e-30)
-    table = np.sqrt(visits) * (checks.real_number("pb_c_init", pb_c_init, 0) + np.log((visits + base + 1) / base))
+    init, base = checks.real_number("pb_c_init", pb_c_init, 0), checks.real_number("pb_c_base", pb_c_base, 1e-30)
+    table = _puct_weights(_entries(most_visits), init, base)
     return _rule(actions, transform, table, _NO_SCHEDULE, _TIE_NOISE, _by_visits, _puct, _puct)
 
 
@@ -58,21 +60,38 @@ def gumbel(actions: int, simulations: int, transform: QTransform, most_considere
     considered = min(actions, checks.whole_number("max_num_considered_actions", most_considered, 1))
     checks.require_memory(4 * considered * simulations, "Gumbel's schedule", "consider fewer actions")
     schedule = _halving(considered, simulations)
-    return _rule(actions, transform, np.zeros(0), schedule, 0, _visits_due, _halving_choice, _most_lagging)
+    return _rule(actions, transform, _NO_WEIGHTS, schedule, _NO_NOISE, _visits_due, _halving_choice, _most_lagging)
 
 
 def _rule(actions: int, transform: QTransform, table: Any, schedule: Any, noise: Any, *choosers: Any) -> Rule:
     if not isinstance(transform, QTransform):
         raise TypeError(f"qtransform must be a ParentAndSiblings, MinMax or CompletedByMixValue, not {transform!r}")
-    uses = Constant(choosers[1] is not _uct), Constant(schedule is not _NO_SCHEDULE)
-    along, exploration = along_a_node(actions), table.astype(np.float32)
-    return Rule(*uses, along, transform.compiled(), exploration, schedule, np.float32(noise), *choosers)
+    uses = _FLAGS[choosers[1] is not _uct], _FLAGS[schedule is not _NO_SCHEDULE]
+    return Rule(*uses, along_a_node(actions), transform.compiled, table, schedule, noise, *choosers)
 
 
-_NO_SCHEDULE = np.zeros((0, 0), np.int32)
+def variant_of(rule: Rule) -> Hashable:
+    """Differs for rules that a kernel takes as different types."""
+    return rule.at_root, rule.transform.scale, rule.along.actions
 
 
-@functools.lru_cache(maxsize=8)
+def _entries(most_visits: int) -> int:
+    """A power of two, so that a growing tree seldom needs a new table."""
+    return 1 << (most_visits + 1).bit_length()
+
+
+@functools.lru_cache(maxsize=4)
+def _uct_weights(entries: int, exploration: float) -> NDArray[np.float32]:
+    return (exploration * np.sqrt(np.log(np.arange(entries).clip(1)))).astype(np.float32)
+
+
+@functools.lru_cache(maxsize=4)
+def _puct_weights(entries: int, init: float, base: float) -> NDArray[np.float32]:
+    visits = np.arange(entries)
+    return (np.sqrt(visits) * (init + np.log((visits + base + 1) / base))).astype(np.float32)
+
+
+@functools.lru_cache(maxsize=4)
 def _halving(most_considered: int, simulations: int) -> NDArray[np.int32]:
     """Each phase spends an equal share of the simulations on the better half of the actions before."""
     schedule = np.tile(np.arange(simulations + 1, dtype=np.int32), (most_considered + 1, 1))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv.mcts import opening
+from fastenv.backend.simd import record
+from fastenv.mcts import opening, outputs
 from fastenv.mcts.forest import (
     ACTION,
     CHILD,
@@ -23,11 +24,11 @@ from fastenv.mcts.forest import (
 from fastenv.mcts.playout import play_out
 from fastenv.mcts.results import Summary, summarise
 from fastenv.mcts.rules import Rule, choose, set_priors, start_edges
-from fastenv.model import random
+from fastenv.model import Model, random
 from fastenv.model import rules as contract
 from fastenv.model.rules import Rules
 
-FULL = -100  # in place of a fault
+FULL, REFUSED = -100, -101  # in place of a fault
 MOST_OUTCOMES = 256  # kept for one edge; further ones are valued and forgotten
 _ONE = np.float32(1)
 
@@ -58,28 +59,51 @@ class Job(NamedTuple):
     states: NDArray[Any]  # (trees, width), of the roots
     gumbel: NDArray[np.float32]  # (trees, actions), or empty
     summary: Summary
-    scratch: Any  # a record: a `state`, a `mask`, and the number of the `tree` in hand
+    scratch: Any  # a record: a `state`, a `mask`, the number of the `tree` in hand, and the `work` of this call
 
 
-def share_of(job: Job, roots: slice) -> Job:
+class Desk(NamedTuple):
+    """What passes between an evaluator and the trees of a job."""
+
+    first: int  # of its roots, among the evaluator's rows
+    leaves: NDArray[Any]  # (trees, width): the states to evaluate
+    priors: NDArray[np.float32]
+    values: NDArray[np.float32]
+    templates: outputs.Templates
+
+
+def make_scratch(model: Model) -> Any:
+    state, mask = (model.state_dtype, (model.state_width,)), (np.int8, (model.num_actions,))
+    return record(state=state, mask=mask, tree=np.int64, work=np.int64)
+
+
+def share_of(job: Job, roots: slice, scratch: Any) -> Job:
     summary = Summary._make(array[roots] for array in job.summary)
-    return job._replace(trees=job.trees[roots], states=job.states[roots], gumbel=job.gumbel[roots], summary=summary)
+    return job._replace(
+        trees=job.trees[roots], states=job.states[roots], gumbel=job.gumbel[roots], summary=summary, scratch=scratch
+    )
+
+
+def sow(trees: NDArray[np.void], seed: np.uint64) -> None:
+    for index in range(len(trees)):
+        tree = trees[index]
+        tree["root"], (tree["low"], tree["high"]) = NONE, random.compiled_episode_key(seed, index << 32)
 
 
 def with_rollouts(rules: Rules, job: Job, forest: Forest, budget: int) -> int:
-    """Go on for `budget` simulations, one tree after another. Returns a fault, FULL or 0."""
+    """Go on, one tree after another, until `budget` units of work are done. Returns a fault, FULL or 0."""
+    job.scratch.work = 0
     while job.scratch.tree < len(job.trees):
         index = job.scratch.tree
         tree = job.trees[index]
         while tree["done"] < job.simulations:
-            if budget == 0:
+            if job.scratch.work >= budget:
                 return 0
-            if not has_room(forest, 1, FIELDS * len(job.scratch.mask)):
+            if not _has_room_for_a_simulation(job, forest):
                 return FULL
             fault = _simulate(rules, job, forest, tree, index)
             if fault:
                 return fault
-            budget -= 1
         summarise(job.rule, forest, tree["root"], job.summary, index)
         job.scratch.tree = index + 1
         if job.recycles:
@@ -87,33 +111,45 @@ def with_rollouts(rules: Rules, job: Job, forest: Forest, budget: int) -> int:
     return 0
 
 
-def find_leaves(rules: Rules, job: Job, forest: Forest, leaves: NDArray[Any]) -> int:
-    """Descend every tree, and write the states to evaluate: at first, the roots'."""
-    if not has_room(forest, len(job.trees), FIELDS * len(job.trees) * len(job.scratch.mask)):
-        return FULL
-    for index in range(len(job.trees)):
+def with_evaluator(rules: Rules, job: Job, forest: Forest, desk: Desk, done: int, priors: Any, values: Any) -> int:
+    """Take in evaluation number `done`, which may be any objects, and write the next states to evaluate.
+
+    Number 0 is of the roots, and −1 is none. Returns a fault, REFUSED, FULL or 0. After FULL, a call goes on.
+    """
+    if done >= 0 and not (
+        outputs.receive(priors, desk.templates.rows, desk.first, desk.priors, outputs.PRIOR)
+        and outputs.receive(values, desk.templates.numbers, desk.first, desk.values, outputs.VALUE)
+    ):
+        return REFUSED
+    for index in range(job.scratch.tree, len(job.trees)):
         tree, job.scratch.tree = job.trees[index], index
+        if not _has_room_for_a_simulation(job, forest):
+            return FULL
+        if done >= 0:
+            _take_evaluation(rules, job, forest, desk, tree, index)
+        if done == job.simulations:
+            summarise(job.rule, forest, tree["root"], job.summary, index)
+            continue
         fault = _find_leaf(rules, job, forest, tree, index)
         if fault:
             return fault
-        contract.copy_row(forest.states[tree["leaf"]], leaves[index])
+        contract.copy_row(forest.states[tree["leaf"]], desk.leaves[index])
+    job.scratch.tree = 0
     return 0
 
 
-def take_evaluations(
-    rules: Rules, job: Job, forest: Forest, logits: NDArray[np.float32], values: NDArray[np.float32]
-) -> None:
-    for index in range(len(job.trees)):
-        tree = job.trees[index]
-        leaf = node_at(forest, tree["leaf"])
-        if leaf["edges"] == NONE:
-            _open(rules, job, forest, tree, tree["leaf"])
-        if job.rule.uses_priors and (leaf["visits"] == 0 or tree["done"] < 0):
-            opening.copy_logits(forest, leaf, logits[index])
-            set_priors(job.rule, forest, leaf, tree["low"])
-        _finish(job, forest, tree, index, values[index] if leaf["edges"] else 0.0)
-        if tree["done"] == job.simulations:
-            summarise(job.rule, forest, tree["root"], job.summary, index)
+def _has_room_for_a_simulation(job: Job, forest: Forest) -> bool:
+    return has_room(forest, 1, FIELDS * len(job.scratch.mask))
+
+
+def _take_evaluation(rules: Rules, job: Job, forest: Forest, desk: Desk, tree: Any, index: int) -> None:
+    leaf = node_at(forest, tree["leaf"])
+    if leaf["edges"] == NONE:
+        _add_legal_edges(rules, job, forest, tree, tree["leaf"])
+    if job.rule.uses_priors and (leaf["visits"] == 0 or tree["done"] < 0):
+        opening.copy_priors(forest, leaf, desk.priors[index])
+        set_priors(job.rule, forest, leaf, tree["low"])
+    _finish(job, forest, tree, index, desk.values[index] if leaf["edges"] else 0.0)
 
 
 def _simulate(rules: Rules, job: Job, forest: Forest, tree: Any, index: int) -> int:
@@ -184,13 +220,18 @@ def _step(rules: Rules, job: Job, forest: Forest, tree: Any, parent: int, depth:
     return number, 0
 
 
-def _open(rules: Rules, job: Job, forest: Forest, tree: Any, number: int) -> None:
-    """With equal priors."""
+def _add_legal_edges(rules: Rules, job: Job, forest: Forest, tree: Any, number: int) -> None:
     node = node_at(forest, number)
     contract.write_mask(rules, forest.states[np.uint32(number)], job.scratch.mask)
     add_edges(forest, node, job.scratch.mask)
     start_edges(job.rule, forest, node, tree["low"] ^ tree["high"])
+
+
+def _open(rules: Rules, job: Job, forest: Forest, tree: Any, number: int) -> None:
+    """With equal priors."""
+    _add_legal_edges(rules, job, forest, tree, number)
     if job.rule.uses_priors:
+        node = node_at(forest, number)
         for edge in range(node["edges"]):
             forest.reals[cell(node, LOGIT, edge)] = 0
         set_priors(job.rule, forest, node, tree["low"])
@@ -200,30 +241,19 @@ def _finish(job: Job, forest: Forest, tree: Any, index: int, value: Any) -> None
     number = tree["leaf"]
     leaf = node_at(forest, number)
     if tree["done"] >= 0 or leaf["visits"] == 0:  # a kept root has its value already
-        if leaf["visits"] and leaf["edges"]:
-            lowest, highest = _back_up_again(forest, number, value)
-        else:
-            lowest, highest = back_up(forest, number, value, job.outcomes_vary)
+        lowest, highest = back_up(forest, number, value, job.outcomes_vary)
         tree["lowest"], tree["highest"] = min(tree["lowest"], lowest), max(tree["highest"], highest)
     if tree["done"] < 0 and len(job.gumbel):
         opening.add_noise(forest, leaf, job.gumbel[index])
-    spread = _spread(tree)
+    spread, passed = _spread(tree), 0
     while number != NONE:
         node = node_at(forest, number)
         if node["edges"] > 0:
             choose(job.rule, forest, node, spread)
-        number = node["parent"]
+        number, passed = node["parent"], passed + 1
+    job.scratch.work += passed
     tree["done"] = job.simulations if leaf["edges"] == 0 and leaf["parent"] == NONE else tree["done"] + 1
     tree["low"] = random.later_episode(tree["low"], 1)
-
-
-def _back_up_again(forest: Forest, number: int, value: Any) -> tuple[Any, Any]:
-    """A leaf at the depth limit is valued on every visit, and is worth the mean of those values."""
-    leaf = node_at(forest, number)
-    mean = leaf["value"] + (np.float32(value) - leaf["value"]) / np.float32(leaf["visits"] + 1)
-    extremes = back_up(forest, number, value, True)
-    leaf["value"] = leaf["estimate"] = mean
-    return extremes
 
 
 def _spread(tree: Any) -> Any:

@@ -11,12 +11,18 @@ from fastenv.model.rules import copy_row, same_row
 
 def transplant(
     old: Forest, new: Forest, trees: NDArray[np.void], actions: NDArray[np.int64], states: NDArray[Any]
-) -> None:
-    """Copy to a new forest the subtree under each action's outcome. A tree without one is left to be planted."""
+) -> int:
+    """Copy to a new forest the subtree under each action's outcome. Returns the most visits that one has.
+
+    A tree without such a subtree is left to be planted.
+    """
+    most = 0
     for index in range(len(trees)):
         tree = trees[index]
         kept = _outcome(old, tree["root"], actions[index], states[index]) if tree["root"] != NONE else NONE
         tree["root"] = NONE if kept == NONE else _copy_subtree(old, new, kept)
+        most = max(most, 0 if kept == NONE else node_at(old, kept)["visits"])
+    return most
 
 
 def _outcome(forest: Forest, root: int, action: int, state: NDArray[Any]) -> int:

@@ -4,6 +4,7 @@ Each gives four numbers: a score is `gain × (q − low) / spread`, with `fill` 
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class ParentAndSiblings:
 
     epsilon: float = 1e-8
 
+    @functools.cached_property
     def compiled(self) -> Transform:
         return Transform((_positive("epsilon", self.epsilon),), _by_parent_and_siblings)
 
@@ -46,6 +48,7 @@ class MinMax:
     min_value: float
     max_value: float
 
+    @functools.cached_property
     def compiled(self) -> Transform:
         low = np.float32(checks.real_number("min_value", self.min_value))
         return Transform((low, _positive("max_value − min_value", self.max_value - self.min_value)), _by_min_max)
@@ -61,6 +64,7 @@ class CompletedByMixValue:
     use_mixed_value: bool = True
     epsilon: float = 1e-8
 
+    @functools.cached_property
     def compiled(self) -> Transform:
         numbers = (checks.real_number(name, getattr(self, name), 0) for name in ("value_scale", "maxvisit_init"))
         settings = *numbers, bool(self.rescale_values), bool(self.use_mixed_value), _positive("epsilon", self.epsilon)
@@ -68,6 +72,7 @@ class CompletedByMixValue:
 
 
 QTransform = ParentAndSiblings | MinMax | CompletedByMixValue
+PUCTS_TRANSFORM, GUMBELS_TRANSFORM = ParentAndSiblings(), CompletedByMixValue()
 
 
 def _positive(name: str, value: float) -> np.float32:

@@ -4,6 +4,7 @@ Along a node, the lanes are its edges, and a total over them is a reduction. Tha
 nodes, each lane is a node and a loop runs over the edges, with no reductions. That suits many trees.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -47,6 +48,7 @@ def filled(view: View, value: Any) -> Lanes:
     return repeated(np.float32(value), view.width)
 
 
+@functools.cache
 def along_a_node(actions: int) -> View:
     """The width depends on the number of actions alone, so sums round alike on every processor."""
     sizes = Constant(8 if actions <= 8 else 16), Constant(actions <= 16), actions

@@ -8,13 +8,15 @@ from fastenv.golog.domains import blocksworld, pacman
 from tests.processes import output_of
 
 
-def last_rewards(model, games, moves):
-    states, rewards = batch.reset(model, games, seed=0), np.zeros(games)
+def played(model, games, moves):
+    """The last reward and the length of each game."""
+    states, rewards, lengths = batch.reset(model, games, seed=0), np.zeros(games), np.zeros(games)
     for move in range(moves):
         live = ~batch.terminal(model, states)
         actions = mcts.search(model, states[live], seed=move).action
         states[live], rewards[live], _ = batch.step(model, states[live], actions, seed=1, step=move + 1)
-    return rewards
+        lengths += live
+    return rewards, lengths
 
 
 def test_the_tcp_client_agrees_with_its_exact_solution():
@@ -29,11 +31,13 @@ def test_the_tcp_client_agrees_with_its_exact_solution():
 
 @pytest.mark.parametrize("task", [4, *(pytest.param(task, marks=pytest.mark.long) for task in range(4))])
 def test_blocksworld_is_solved(task):
-    assert (last_rewards(blocksworld(6, task=task), games=8, moves=100) == 100).all()
+    """The hardest task takes 30 moves on average, and over 100 in one game in a hundred."""
+    rewards, lengths = played(blocksworld(6, task=task), games=8, moves=200)
+    assert (rewards == 100).all() and np.median(lengths) < 50
 
 
 def test_pacman_clears_the_maze():
-    assert np.mean(last_rewards(pacman(), games=10, moves=80) > 400) >= 0.8
+    assert np.mean(played(pacman(), games=10, moves=80)[0] > 400) >= 0.8
 
 
 @pytest.mark.long

@@ -143,7 +143,7 @@ def test_other_sizes_compile_nothing(policy):
         ({"prior_logits": np.zeros((4, 6))}, ValueError, r"prior_logits must have shape \(4, 5\)"),
         ({"prior_logits": np.full((4, 5), np.nan)}, ValueError, r"prior_logits\[0, 0\] is nan"),
         ({"value": [0, 0, np.nan, 0]}, ValueError, r"value\[2\] is nan"),
-        ({"reward": np.full(4, 1e300)}, ValueError, r"reward\[0\] is inf"),
+        ({"reward": np.full(4, 1e300)}, ValueError, r"reward\[0\] is 1e\+300"),
         ({"discount": np.nan}, ValueError, r"discount\[0\] is nan"),
         ({"value": None}, TypeError, "value must be numeric"),
         ({"mask": np.full((4, 5), 2)}, ValueError, "must be 0 or 1"),
