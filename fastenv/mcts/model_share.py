@@ -58,6 +58,6 @@ class ModelShare:
     def recover(self, status: int, job: Job) -> None:
         """After a kernel has stopped for room, or for a fault."""
         if status != FULL:
-            where = f"in the search from root {self.roots.start + job.scratch.tree}"
-            raise contract.fault_error(self.model, status, where)
+            root, action = self.roots.start + job.scratch.tree, self.model.action_names[job.scratch.action]
+            raise contract.fault_error(self.model, status, f"action {action} in the search from root {root}")
         self.make_room(1, FIELDS * self.model.num_actions)

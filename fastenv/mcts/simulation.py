@@ -59,7 +59,7 @@ class Job(NamedTuple):
     states: NDArray[Any]  # (trees, width), of the roots
     gumbel: NDArray[np.float32]  # (trees, actions), or empty
     summary: Summary
-    scratch: Any  # a record: a `state`, a `mask`, the number of the `tree` in hand, and the `work` of this call
+    scratch: Any  # a record: a `state`, a `mask`, the `tree` in hand, the `action` at fault, the `work` of this call
 
 
 class Desk(NamedTuple):
@@ -74,7 +74,7 @@ class Desk(NamedTuple):
 
 def make_scratch(model: Model) -> Any:
     state, mask = (model.state_dtype, (model.state_width,)), (np.int8, (model.num_actions,))
-    return record(state=state, mask=mask, tree=np.int64, work=np.int64)
+    return record(state=state, mask=mask, tree=np.int64, action=np.int64, work=np.int64)
 
 
 def share_of(job: Job, roots: slice, scratch: Any) -> Job:
@@ -201,6 +201,7 @@ def _step(rules: Rules, job: Job, forest: Forest, tree: Any, parent: int, depth:
     action = forest.integers[cell(above, ACTION, above["choice"])]
     reward, fault = contract.advance(rules, state, action, tree["low"], tree["high"], depth)
     if fault:
+        job.scratch.action = action
         return np.int64(parent), fault
     child: Any = np.int64(above["next"])
     known = 0

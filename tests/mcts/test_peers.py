@@ -93,7 +93,9 @@ def test_random_problems_come_out_as_in_mctx(policy, actions, max_depth, transfo
             reward=step.reward, discount=step.discount, prior_logits=step.prior_logits, value=step.value
         ), step.embedding
 
-    monkeypatch.setattr(jax.random, "gumbel", lambda key, shape, dtype: jax.numpy.asarray(Noise(np.uint64(0)).gumbel(shape, 1)))
+    monkeypatch.setattr(
+        jax.random, "gumbel", lambda key, shape, dtype: jax.numpy.asarray(Noise(np.uint64(0)).gumbel(shape, 1))
+    )
     options = {"max_depth": max_depth} | ({"dirichlet_fraction": 0.0, "temperature": 0} if policy == "muzero" else {})
     root = mctx.RootFnOutput(
         prior_logits=on_device.logits[rows], value=on_device.value[rows], embedding=jax.numpy.asarray(rows)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import fastenv
 from fastenv import backend, batch, mcts
 from fastenv.games import tic_tac_toe
+from fastenv.mcts import workspace
 from fastenv.model import random
 from tests import games
 from tests.mcts import textbook
@@ -244,6 +245,7 @@ def test_memory_follows_the_legal_actions():
         model = Mdp(1000, [to(0)], [{action: [to(0)] for action in range(0, 1000, 1000 // legal)}]).model(finite=None)
         options = {"rule": "puct", "rollout_steps": 0, "seed": 0, "qtransform": mcts.MinMax(-1, 1), "pb_c_init": 0}
         mcts.search(model, [[0]], simulations=1, **options)
+        workspace._spare.clear()
         tracemalloc.start()
         try:
             assert mcts.search(model, [[0]], simulations=500, **options).visits.sum() == 500
@@ -310,5 +312,5 @@ def test_bad_options_are_named(options, error, message):
 def test_bad_models_are_named():
     with pytest.raises(ValueError, match="3 players"):
         mcts.search(dataclasses.replace(GAME, num_players=3), EMPTY)
-    with pytest.raises(fastenv.ModelFault, match="from root 1: the reward is not a finite"):
+    with pytest.raises(fastenv.ModelFault, match=r"action \w+ in the search from root 1: the reward is not a finite"):
         mcts.search(process({0: [end(0)]}, {0: [to(2)]}, {0: [end(np.nan)]}), [[0], [1]])
