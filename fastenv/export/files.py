@@ -1,5 +1,6 @@
 """Checking a request, linking the library, and putting the files in place."""
 
+import contextlib
 import dataclasses
 import os
 import shlex
@@ -49,9 +50,8 @@ def library(
     with_rows = tables.finite(model) if q is not None or model.finite else None
     header = source.library_header(model, name, with_rows)
     contents = {made.table: _table_header(model, name, q)} if made.table else {}
-    sources = {"model.h": header.encode(), "library.c": source.library_source(model, name).encode()}
-    objects = {f"{each}.o": code for each, code in object_files(model, entries(model, with_rows)).items()}
-    _write(contents | {made.library: _link(compiler, sources | objects), made.header: header.encode()})
+    objects = object_files(model, entries(model, with_rows), name, source.layout_of(model, with_rows))
+    _write(contents | {made.library: _link(compiler, objects), made.header: header.encode()})
     return made
 
 
@@ -79,7 +79,7 @@ def _table_header(model: Model, name: str, q: Any) -> bytes:
 
 
 def _require_replaceable(path: Path) -> None:
-    if path.exists() and source.MARK.encode() not in path.read_bytes():
+    if path.exists() and not (path.is_file() and source.MARK.encode() in path.read_bytes()):
         raise FileExistsError(f"{path} was not written by fastenv export: choose another folder or name")
     require_writable(path.with_name(f".{path.name}"))  # a library in use cannot be opened, but can be replaced
 
@@ -93,12 +93,12 @@ def _compiler() -> list[str]:
     return command
 
 
-def _link(compiler: list[str], files: dict[str, bytes]) -> bytes:
+def _link(compiler: list[str], objects: dict[str, bytes]) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
-        for name, content in files.items():
-            Path(scratch, name).write_bytes(content)
-        inputs, output = [Path(scratch, name) for name in files if name != "model.h"], Path(scratch, "library.so")
-        options = "-std=c11", "-O3", "-shared", "-fPIC", "-s", "-Wl,--no-undefined"
+        inputs, output = [Path(scratch, f"{name}.o") for name in objects], Path(scratch, "library.so")
+        for path, code in zip(inputs, objects.values(), strict=True):
+            path.write_bytes(code)
+        options = "-shared", "-s", "-Wl,--no-undefined"
         done = subprocess.run(
             [*compiler, *options, *inputs, "-lm", "-o", output], capture_output=True, text=True, errors="replace"
         )
@@ -108,6 +108,9 @@ def _link(compiler: list[str], files: dict[str, bytes]) -> bytes:
 
 
 def _write(contents: dict[Path, bytes]) -> None:
-    for path, content in contents.items():
-        with replacing(path, binary=True) as file:
+    """All are written before any is put in place, so a full disk leaves an earlier export whole."""
+    with contextlib.ExitStack() as drafts:
+        for path, content in contents.items():
+            file = drafts.enter_context(replacing(path, binary=True))
             file.write(content)
+            file.flush()

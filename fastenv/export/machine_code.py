@@ -1,6 +1,5 @@
 """From Numba's compiled kernels to object files that need no Python, one for each instruction set."""
 
-import platform
 import re
 from typing import Any
 
@@ -12,28 +11,25 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from fastenv.export.entries import Entry
+from fastenv.export.interface import define_interface, entry_symbol
+from fastenv.export.processors import INSTRUCTION_SETS
+from fastenv.export.runtime import define_runtime
+from fastenv.export.statuses import RAISED
 from fastenv.inlining.constants import compile_with, lowered
 from fastenv.model import Model
 
-RAISED = -104
 MOST_PARAMS_BYTES = 2**28
 
-# Best first, each with the features that it needs, which GCC and LLVM name alike. The last needs none.
-_AVX2 = ("avx2", "bmi", "bmi2", "popcnt")
-_X86 = {"avx512": (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl"), "avx2": _AVX2}
-INSTRUCTION_SETS: dict[str, tuple[str, ...]] = (_X86 if platform.machine() == "x86_64" else {}) | {"baseline": ()}
-
-# What runtime.c.in supplies of Numba's runtime. Any other name like these exists only in a Python process.
-_SUPPLIED = {"NRT_Allocate", "NRT_Free", "NRT_MemInfo_alloc", "NRT_MemInfo_alloc_aligned", "NRT_MemInfo_call_dtor"}
-_SUPPLIED |= {"NRT_MemInfo_new_varsize_dtor", "NRT_MemInfo_varsize_realloc", "numba_attempt_nocopy_reshape"}
-_OF_PYTHON = re.compile(r"numba_|NRT_|_?Py|npy_")
+_INT, _SIZE = ir.IntType(32), ir.IntType(64)
+_OF_PYTHON = re.compile(r"numba_|NRT_|_?Py|npy_")  # such a name exists only in a Python process, unless we define it
 
 
-def object_files(model: Model, entries: dict[str, Entry]) -> dict[str, bytes]:
-    """Each defines `entry_<name>_<instruction set>` for every entry."""
+def object_files(model: Model, entries: dict[str, Entry], prefix: str, layout: int) -> dict[str, bytes]:
+    """One with the entries for each instruction set, and one with the functions that choose among them."""
     with global_compiler_lock:
         whole = _linked(model, entries)
-        return {name: _object_file(model, whole.clone(), list(entries), name) for name in INSTRUCTION_SETS}
+        found = {name: _object_file(model, whole.clone(), list(entries), name) for name in INSTRUCTION_SETS}
+        return found | {"interface": _interface_file(model, entries, prefix, layout)}
 
 
 def _linked(model: Model, entries: dict[str, Entry]) -> Any:
@@ -54,7 +50,8 @@ def _linked(model: Model, entries: dict[str, Entry]) -> Any:
         return arrays[id(array)]
 
     for (name, entry), result in zip(entries.items(), results, strict=True):
-        _define(context, module, f"entry_{name}", entry, result, address_of)
+        _define(context, module, entry_symbol(name, "any"), entry, result, address_of)
+    define_runtime(module)
     whole = llvm.parse_assembly(str(module))
     for library in dict.fromkeys(result.library for result in results):
         whole.link_in(llvm.parse_assembly(library.get_llvm_str()))
@@ -62,39 +59,61 @@ def _linked(model: Model, entries: dict[str, Entry]) -> Any:
     return whole
 
 
+def _c_type(entry: Entry) -> Any:
+    return ir.FunctionType(_INT, map(cpu_target.target_context.get_value_type, entry.arguments))
+
+
 def _define(context: Any, module: Any, name: str, entry: Entry, result: Any, address_of: Any) -> None:
-    """A function with C's calling convention, which passes the model to the kernel."""
-    status_type, signature = ir.IntType(64), result.signature
-    function = ir.Function(module, ir.FunctionType(status_type, map(context.get_value_type, entry.arguments)), name)
+    """A function with C's calling convention, which passes the model to the kernel. Its last argument may be NULL."""
+    function, signature = ir.Function(module, _c_type(entry), name), result.signature
     builder = ir.IRBuilder(function.append_basic_block())
-    arguments = lowered(context, builder, signature.args[0], entry.constants, address_of), *function.args
+    (*given, failed_row), stopped = function.args, builder.alloca(_SIZE)
+    arguments = lowered(context, builder, signature.args[0], entry.constants, address_of), *given, stopped
     kernel = context.declare_function(module, result.fndesc)
     status, fault = context.call_conv.call_function(builder, kernel, signature.return_type, signature.args, arguments)
+    with builder.if_then(cgutils.is_not_null(builder, failed_row)):
+        builder.store(builder.load(stopped), failed_row)
     fault = context.cast(builder, fault, signature.return_type, types.int64)
-    builder.ret(builder.select(status.is_error, status_type(RAISED), fault))
+    narrowed = builder.trunc(fault, _INT)
+    too_wide = builder.icmp_signed("!=", builder.sext(narrowed, _SIZE), fault)
+    builder.ret(builder.select(builder.or_(status.is_error, too_wide), _INT(RAISED), narrowed))
 
 
 def _object_file(model: Model, module: Any, names: list[str], instruction_set: str) -> bytes:
     features = INSTRUCTION_SETS[instruction_set]
-    entries = {f"entry_{name}" for name in names}
+    entries = {entry_symbol(name, "any"): entry_symbol(name, instruction_set) for name in names}
     for value in (*module.functions, *module.global_variables):
         if value.name in entries:
-            value.name = f"{value.name}_{instruction_set}"
+            value.name, value.visibility = entries[value.name], "hidden"
         elif value.name.startswith("params_"):
             # One copy serves all the object files, whose optimisers may still read it.
             value.linkage = "available_externally" if features else "external"
             value.visibility = "hidden"
         elif not value.is_declaration and not value.name.startswith("llvm."):
             value.linkage = "internal"
-    machine = llvm.Target.from_triple(module.triple).create_target_machine(
-        features=",".join(f"+{feature}" for feature in features), opt=3, reloc="pic", codemodel="default"
-    )
+    machine = _machine(module, features)
     tuning = llvm.create_pipeline_tuning_options(3)
     tuning.slp_vectorization = True
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     _require_no_python(model, module)
     return bytes(machine.emit_object(module))
+
+
+def _interface_file(model: Model, entries: dict[str, Entry], prefix: str, layout: int) -> bytes:
+    built = cpu_target.target_context.create_module("interface")
+    define_interface(built, model, prefix, layout, {name: _c_type(entry) for name, entry in entries.items()})
+    module = llvm.parse_assembly(str(built))
+    for value in (*module.functions, *module.global_variables):
+        if value.is_declaration:
+            value.visibility = "hidden"
+    return bytes(_machine(module, ()).emit_object(module))
+
+
+def _machine(module: Any, features: tuple[str, ...]) -> Any:
+    return llvm.Target.from_triple(module.triple).create_target_machine(
+        features=",".join(f"+{feature}" for feature in features), opt=3, reloc="pic", codemodel="default"
+    )
 
 
 def _require_no_addresses(model: Model, module: Any) -> None:
@@ -108,7 +127,7 @@ def _require_no_addresses(model: Model, module: Any) -> None:
 
 def _require_no_python(model: Model, module: Any) -> None:
     values = [*module.functions, *module.global_variables]
-    needed = {value.name for value in values if value.is_declaration and _OF_PYTHON.match(value.name)} - _SUPPLIED
+    needed = {value.name for value in values if value.is_declaration and _OF_PYTHON.match(value.name)}
     if needed:
         raise ValueError(
             f"{model.name} cannot be exported, since it uses parts of Numba that need Python "

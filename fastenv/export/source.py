@@ -1,4 +1,4 @@
-"""The C text. Users' names appear in it only inside string literals."""
+"""The C headers. Users' names appear in them only inside string literals."""
 
 import hashlib
 import importlib.resources
@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastenv import batch
-from fastenv.export import machine_code
+from fastenv.export import statuses
 from fastenv.model import Model, random
-from fastenv.model.rules import BAD_PROBABILITIES, REWARD_NOT_FINITE, fault_messages
+from fastenv.model.rules import BAD_PROBABILITIES, REWARD_NOT_FINITE
+from fastenv.runs.cells import blocks, formatted
 
 MARK = "/* Written by fastenv export, format 1."
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+_NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 _PLAIN = frozenset((string.ascii_letters + string.digits + " ()[]{}<>=+-_.,:;!'").encode())
 
 
@@ -39,20 +40,17 @@ def literal(text: str) -> str:
     return '"' + "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in data) + '"'
 
 
+def layout_of(model: Model, with_rows: Model | None) -> int:
+    """A checksum of the sizes on which a header and a library must agree."""
+    return int(hashlib.sha256(repr(_shapes(model, with_rows)).encode()).hexdigest()[:8], 16)
+
+
 def library_header(model: Model, prefix: str, with_rows: Model | None) -> str:
-    shapes = {
-        "state_type": _c_type(model.state_dtype),
-        "state_width": model.state_width,
-        "observation_type": _c_type(model.observation_space.dtype),
-        "observation_size": model.observation_size,
-        "num_actions": model.num_actions,
-        "num_rows": with_rows.finite.num_rows if with_rows and with_rows.finite else 0,
-    }
     return _filled(
         "library.h.in",
         prefix,
-        **shapes,
-        layout=f"0x{hashlib.sha256(repr(shapes).encode()).hexdigest()[:8]}u",
+        **_shapes(model, with_rows),
+        layout=f"0x{layout_of(model, with_rows):08x}u",
         name=literal(model.name),
         observation_shape=", ".join(map(str, model.observation_shape or (1,))),
         num_players=model.num_players,
@@ -60,22 +58,12 @@ def library_header(model: Model, prefix: str, with_rows: Model | None) -> str:
         most_steps=random.MAX_STEPS,
         reward_not_finite=REWARD_NOT_FINITE,
         bad_probabilities=BAD_PROBABILITIES,
-        invalid=batch.INVALID,
-        raised=machine_code.RAISED,
+        bad_state=statuses.BAD_STATE,
+        bad_pointer=statuses.BAD_POINTER,
+        bad_action=statuses.BAD_ACTION,
+        bad_range=statuses.BAD_RANGE,
+        raised=statuses.RAISED,
     )
-
-
-def library_source(model: Model, prefix: str) -> str:
-    sets = machine_code.INSTRUCTION_SETS
-    tests = {name: "".join(f'__builtin_cpu_supports("{each}") && ' for each in needs) for name, needs in sets.items()}
-    return _filled(
-        "library.c.in",
-        prefix,
-        action_names=_lines(f"{literal(name)}," for name in model.action_names),
-        messages=_lines(f"case {code}: return {literal(text)};" for code, text in fault_messages(model).items()),
-        declarations="\n".join(f"KERNELS({name})" for name in sets),
-        choice=_lines(f"if ({test}true) return &kernels_{name};" for name, test in tests.items()),
-    ) + _filled("runtime.c.in", prefix)
 
 
 def table_header(model: Model, prefix: str, q: NDArray[np.float32], policy: NDArray[Any]) -> str:
@@ -84,11 +72,22 @@ def table_header(model: Model, prefix: str, q: NDArray[np.float32], policy: NDAr
         prefix,
         rows=q.shape[0],
         actions=q.shape[1],
-        q=_lines(f"{{{', '.join(map(_float, row))}}}," for row in q.tolist()),
+        q=_lines(f"{{{', '.join(row)}}}," for part in blocks(*q.shape) for row in formatted(q[part], _float).tolist()),
         policy=_lines(f"{action}," for action in policy.tolist()),
         row_names=_lines(f"{literal(name)}," for name in model.row_names),
         action_names=_lines(f"{literal(name)}," for name in model.action_names),
     )
+
+
+def _shapes(model: Model, with_rows: Model | None) -> dict[str, Any]:
+    return {
+        "state_type": _c_type(model.state_dtype),
+        "state_width": model.state_width,
+        "observation_type": _c_type(model.observation_space.dtype),
+        "observation_size": model.observation_size,
+        "num_actions": model.num_actions,
+        "num_rows": with_rows.finite.num_rows if with_rows and with_rows.finite else 0,
+    }
 
 
 def _filled(template: str, prefix: str, **values: Any) -> str:
@@ -107,4 +106,5 @@ def _c_type(dtype: Any) -> str:
 
 def _float(value: float) -> str:
     """Nine digits tell any two float32 apart."""
-    return {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}.get(str(value), f"{value:#.9g}f")
+    text = f"{float(value):#.9g}"
+    return _NOT_FINITE.get(text) or f"{text}f"

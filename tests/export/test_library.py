@@ -1,19 +1,24 @@
 import dataclasses
+import itertools
+import platform
+import re
 import subprocess
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 from gymnasium import spaces
 
 from fastenv import Model, ModelFault, batch, export, tcp, toytext
 from fastenv.backend.simd import isa
 from fastenv.cli import main
-from fastenv.export import machine_code
+from fastenv.export import processors
 from fastenv.export.source import identifier
 from fastenv.model import random
 from tests.export.loading import Library
+from tests.runs.limits import files_of_at_most
 
 NAMES = ['"); abort(); /*', "*/ ??/", "back\\slash\n#include <x>", "${p} $ é 雪 \x017", "%s%n"]
 OK, BAD_STATE, BAD_POINTER, BAD_ACTION, BAD_RANGE, RAISED = 0, -100, -101, -102, -103, -104
@@ -96,9 +101,9 @@ def test_array_expressions_and_floats_match_to_the_bit(swing):
     "best", [pytest.param("avx2", marks=pytest.mark.long), "baseline"] if isa.AVX2 else ["baseline"]
 )
 def test_older_processors(best, tmp_path):
-    with mock.patch.dict(machine_code.INSTRUCTION_SETS):
-        while next(iter(machine_code.INSTRUCTION_SETS)) != best:
-            del machine_code.INSTRUCTION_SETS[next(iter(machine_code.INSTRUCTION_SETS))]
+    with mock.patch.dict(processors.INSTRUCTION_SETS):
+        while next(iter(processors.INSTRUCTION_SETS)) != best:
+            del processors.INSTRUCTION_SETS[next(iter(processors.INSTRUCTION_SETS))]
         made = export.library(SWING, tmp_path)
     code = subprocess.check_output(["objdump", "-d", made.library], text=True)
     assert "%zmm" not in code
@@ -107,16 +112,45 @@ def test_older_processors(best, tmp_path):
     assert_as_batch(Library(made))
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors have one instruction set")
+def test_a_features_bit_is_the_compilers(tmp_path):
+    checks = "".join(
+        f'__cpu_model.features = 1u << {bit}; if (!__builtin_cpu_supports("{name}")) return {bit};'
+        for name, bit in processors.FEATURE_BITS.items()
+    )
+    model = "extern struct { unsigned vendor, type, subtype, features; } __cpu_model;"
+    (tmp_path / "main.c").write_text(f"{model} int main(void) {{ {checks} return 0; }}")
+    subprocess.run(["cc", "-O0", "main.c"], cwd=tmp_path, check=True)
+    assert subprocess.call([tmp_path / "a.out"]) == 0
+
+
+def test_the_library_exports_its_header_and_frees_what_it_takes(swing, tmp_path):
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", swing.library], text=True).split()
+    declared = set(re.findall(rf"\b({swing.name}_\w+)\(", swing.header.read_text()))
+    assert set(symbols) == declared - {f"{swing.name}_rows"}
+    library, count = Library(swing), 200_000
+    arguments = np.zeros((count, 2)), np.full(count, 2, np.int32), count, 0, 0, 1, *results_for(count)
+    assert library.call("step", *arguments) == (OK, count)
+    before = psutil.Process().memory_info().rss
+    library.call("step", *arguments)
+    assert psutil.Process().memory_info().rss - before < 16 * count  # one block lost in each step would be more
+
+
 def test_arguments_are_checked(swing):
     library, states = Library(swing), np.zeros((4, 2))
     successors, rewards, terminated = results_for(4)
     good = {"states": states, "actions": np.zeros(4, np.int32), "count": 4, "seed": 0, "first": 0, "step": 1}
     good |= {"successors": successors, "rewards": rewards, "terminated": terminated}
+    arrays = [name for name, value in good.items() if isinstance(value, np.ndarray)]
     refused = [
-        *(({name: None}, BAD_POINTER, 4) for name, value in good.items() if isinstance(value, np.ndarray)),
+        *(({name: None}, BAD_POINTER, 4) for name in arrays),
         ({"states": states.ctypes.data + 1}, BAD_POINTER, 4),
         ({"successors": states[1:], "count": 3}, BAD_POINTER, 3),
-        ({"rewards": successors}, BAD_POINTER, 4),
+        *(
+            ({one: good[other]}, BAD_POINTER, 4)
+            for one, other in itertools.combinations(arrays, 2)
+            if (one, other) != ("states", "successors")
+        ),
         *(({"actions": np.int32([0, 1, action, 9])}, BAD_ACTION, 2) for action in (-1, 5, 2**31 - 1, -(2**31))),
         ({"step": 0}, BAD_RANGE, 4),
         ({"step": 10**9 + 1}, BAD_RANGE, 4),
@@ -170,6 +204,13 @@ def test_only_an_earlier_export_is_replaced(swing, tmp_path):
             export.library(SWING, tmp_path, name="own")
         assert (tmp_path / name).read_text() == "mine"
         (tmp_path / name).unlink()
+
+
+def test_a_full_disk_leaves_an_earlier_export_whole(tmp_path):
+    (first := tmp_path / "first").write_text("old")
+    with files_of_at_most(10**7), pytest.raises(OSError, match="second"):
+        export.files._write({first: b"new", tmp_path / "second": bytes(10**7 + 1)})
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 LARGE, PRICES = np.ones(200_000), {0: 1.0}

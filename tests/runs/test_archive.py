@@ -42,3 +42,14 @@ def test_an_archive_cut_short_is_refused(tmp_path, kept):
     (tmp_path / "run.npz").write_bytes((STORED / "version_1.npz").read_bytes()[:kept])
     with pytest.raises(ValueError, match=r"run\.npz is damaged"):
         runs.read_curve(tmp_path / "run.npz")
+
+
+def test_any_changed_byte_of_an_arrays_header_is_noticed(train):
+    path = train(agents=64).files.archive
+    whole = path.read_bytes()
+    start = whole.index(b"\x93NUMPY", whole.index(b"q.npy"))
+    for place in range(start, start + 80):
+        for change in (1, 6, 0x5A):
+            path.write_bytes(whole[:place] + bytes([whole[place] ^ change]) + whole[place + 1 :])
+            with pytest.raises(ValueError, match="is damaged"):
+                runs.Archive.open(path).q(tcp.model())

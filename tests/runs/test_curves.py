@@ -45,6 +45,9 @@ def test_an_id_without_an_archive_falls_back_on_the_per_episode_file(train, tmp_
         ("Episodes,Reward\n0,1\n", "line 1: there must be one column Timesteps"),
         ("Episodes,Reward,Timesteps\n", "line 1: no episodes"),
         ("Reward,Episodes,Timesteps\n1,0,1\n2,0,1\n", "line 3: episode 0 is given twice"),
+        ("Episodes,Reward,Timesteps\n0,1,1\n1.5,1,1\n", r"line 3: episode 1\.5 is not a whole number"),
+        ("Episodes,Reward,Timesteps\n-1,1,1\n", "line 2: episode -1 is out of range"),
+        ("Episodes,Reward,Timesteps\n0,1e400,1\n", "line 2: Reward is inf, too large"),
     ],
 )
 def test_a_damaged_per_episode_file_is_refused(tmp_path, text, message):

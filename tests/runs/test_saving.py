@@ -121,6 +121,17 @@ def test_a_disk_too_small_is_refused_first(train, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("options", "agents"),
+    [({"episodes": 300_000}, 64), ({"episodes": 10**8}, 1), ({"episodes": 300_000, "agent": 128}, 256)],
+)
+def test_a_long_run_has_fewer_agents_by_default(options, agents):
+    with pytest.warns(UserWarning, match=f"agents is {agents} unless you set it, since 4,096 would take .*B a run"):
+        assert {request.settings.agents for request in runs.plan("tcp", **options)} == {agents}
+    for kept in ({"agents": 4096}, {"record_every": 10**5}):
+        assert runs.plan("tcp", **options, **kept)[0].settings.agents == 4096
+
+
 def test_hyperparameters_for_each_agent_are_refused():
     with pytest.raises(ValueError, match="one alpha for all agents"):
         runs.plan("tcp", agents=2, alpha=[0.1, 0.2])
