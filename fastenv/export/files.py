@@ -81,7 +81,7 @@ def _table_header(model: Model, name: str, q: Any) -> bytes:
 def _require_replaceable(path: Path) -> None:
     if path.exists() and not (path.is_file() and source.MARK.encode() in path.read_bytes()):
         raise FileExistsError(f"{path} was not written by fastenv export: choose another folder or name")
-    require_writable(path.with_name(f".{path.name}"))  # a library in use cannot be opened, but can be replaced
+    require_writable(path)
 
 
 def _compiler() -> list[str]:

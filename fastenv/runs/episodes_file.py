@@ -36,7 +36,7 @@ def read_episodes(path: Path) -> tuple[NDArray[np.int64], NDArray[Any], NDArray[
             raise sheet.error(sheet.header, f"there must be one column {name}")
     episodes, returns, lengths = (header.index(name.lower()) for name in needed)
     rows = sheet.body()
-    if not rows:
+    if not rows.size:
         raise sheet.error(sheet.header, "no episodes follow the header")
     numbers = sheet.numbers(rows, episodes, "Episodes")
     order = np.argsort(numbers, kind="stable")
@@ -48,7 +48,7 @@ def read_episodes(path: Path) -> tuple[NDArray[np.int64], NDArray[Any], NDArray[
     }
     for cause, wrong in faults.items():
         if wrong.any():
-            row = rows[order[wrong].min()]
+            row = sheet.row(rows[order[wrong].min()])
             raise sheet.error(row, f"episode {row.cell(episodes)} is {cause}")
     rewards, steps = sheet.numbers(rows, returns, "Reward"), sheet.numbers(rows, lengths, "Timesteps")
     return numbers.astype(np.int64) + 1, rewards[order], steps[order]

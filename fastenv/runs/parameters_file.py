@@ -93,7 +93,7 @@ def read_parameters(path: Path) -> Parameters:
         require_known_format(sheet.whole_number(row, 1, "format_version"), f"{path}, line {row.line}")
         required = [*_OPTIONS, "machine"]
     if missing := [name for name in required if name not in rows]:
-        raise sheet.error(sheet.rows[-1], f"the file ends without a value for {', '.join(missing)}")
+        raise sheet.error(sheet.row(-1), f"the file ends without a value for {', '.join(missing)}")
     checksums = rows.pop(_CHECKSUMS, None)
     values = {name: _value(sheet, name, row) for name, row in rows.items()}
     if checksums:
@@ -114,7 +114,7 @@ def _cell(value: Value) -> Value:
 
 def _needed_rows(sheet: Sheet) -> dict[str, Row]:
     rows: dict[str, Row] = {}
-    for row in sheet.rows:
+    for row in sheet.rows():
         name = row.cell(0).lower()
         if name.startswith(_PARAMETER):
             name = _PARAMETER + row.cell(0)[len(_PARAMETER) :]

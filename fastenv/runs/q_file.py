@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastenv.model import Model
 from fastenv.runs.cells import as_text, blocks, formatted
-from fastenv.runs.sheet import Row, Sheet
+from fastenv.runs.sheet import Sheet
 from fastenv.runs.writing import write_rows
 from fastenv.tables import tabulate
 
@@ -42,11 +42,11 @@ def read_q(path: str | Path, model: Model) -> NDArray[np.float32]:
     states = _Names(sheet, "state", model.name, model.row_names)
     q = np.where(table.live[:, None] & ~table.legal, -np.inf, 0).astype(np.float32)
     rows = sheet.body()
-    order = np.array([states.take(row, names) for row in rows], np.int64)
+    order = np.array(list(map(states.take, rows.tolist(), sheet.column(rows, names))), np.int64)
     for column, action in columns.items():
         legal, what = table.legal[order, action], f"the value of {model.action_names[action]!r}"
-        q[order[legal], action] = sheet.numbers(list(itertools.compress(rows, legal.tolist())), column, what)
-    states.require_all(sheet.rows[-1])
+        q[order[legal], action] = sheet.numbers(rows[legal], column, what)
+    states.require_all(-1)
     return q
 
 
@@ -55,11 +55,12 @@ def _columns(sheet: Sheet, model: Model) -> tuple[int, dict[int, int]]:
     header, actions = sheet.header, _Names(sheet, "action", model.name, model.action_names)
     names = next((column for column, cell in enumerate(header.cells) if cell.upper() == "Q"), 0)
     headed = [column for column, cell in enumerate(header.cells) if column != names and cell]
-    columns = {column: actions.take(header, column) for column in headed if actions.matches(header.cells[column])}
+    known = (column for column in headed if actions.matches(header.cells[column]))
+    columns = {column: actions.take(sheet.anchor, header.cells[column]) for column in known}
     others = [column for column in headed if column not in columns]
     if others and len(columns) < model.num_actions:
-        raise actions.unknown(header, others[0])
-    actions.require_all(header)
+        raise actions.unknown(sheet.anchor, header.cells[others[0]])
+    actions.require_all(sheet.anchor)
     if others:
         listed = ", ".join(repr(header.cells[column][:60]) for column in others[:5]) + ", ..." * (len(others) > 5)
         warnings.warn(f"{sheet.path}: left out the columns that are no actions of {model.name}: {listed}", stacklevel=3)
@@ -77,7 +78,7 @@ class _Names:
 
     def __init__(self, sheet: Sheet, kind: str, owner: str, names: Sequence[str]) -> None:
         self.sheet, self.kind, self.owner, self.names = sheet, kind, owner, names
-        self.lines: dict[int, int] = {}
+        self.rows: dict[int, int] = {}  # of the sheet, in which each was given
         self.exact = {label.strip(): number for number, label in enumerate(_labels(names))}
 
     @functools.cached_property
@@ -95,26 +96,29 @@ class _Names:
             return {self.exact[cell]}
         return self.loose[0].get(cell.casefold()) or self.loose[1].get(cell.casefold(), set())
 
-    def unknown(self, row: Row, column: int) -> ValueError:
+    def unknown(self, row: int, cell: str) -> ValueError:
         known = self._listed(range(len(self.names)))
-        return self.sheet.error(row, f"{self.owner} has no {self.kind} {row.cell(column)[:60]!r}: expected {known}")
+        return self._error(row, f"{self.owner} has no {self.kind} {cell[:60]!r}: expected {known}")
 
-    def take(self, row: Row, column: int) -> int:
-        cell = row.cell(column)
+    def take(self, row: int, cell: str) -> int:
         if not (matches := self.matches(cell)):
-            raise self.unknown(row, column)
+            raise self.unknown(row, cell)
         if len(matches) > 1:
-            raise self.sheet.error(row, f"{cell!r} could be the {self.kind} {self._listed(sorted(matches))}")
+            raise self._error(row, f"{cell!r} could be the {self.kind} {self._listed(sorted(matches))}")
         (number,) = matches
-        if number in self.lines:
-            raise self.sheet.error(row, f"the {self.kind} {cell!r} was already given on line {self.lines[number]}")
-        self.lines[number] = row.line
+        if number in self.rows:
+            earlier = self.sheet.lines[self.rows[number]]
+            raise self._error(row, f"the {self.kind} {cell!r} was already given on line {earlier}")
+        self.rows[number] = row
         return number
 
-    def require_all(self, last: Row) -> None:
-        if missing := [number for number in range(len(self.names)) if number not in self.lines]:
+    def require_all(self, last: int) -> None:
+        if missing := [number for number in range(len(self.names)) if number not in self.rows]:
             which = f"{self.names[missing[0]]!r}" + (f" and {len(missing) - 1:,} more" if missing[1:] else "")
-            raise self.sheet.error(last, f"the {self.kind}s end here, without {self.owner}'s {which}")
+            raise self._error(last, f"the {self.kind}s end here, without {self.owner}'s {which}")
+
+    def _error(self, row: int, cause: str) -> ValueError:
+        return self.sheet.error(self.sheet.row(row), cause)
 
     def _listed(self, numbers: Sequence[int]) -> str:
         return " or ".join(repr(self.names[number]) for number in numbers[:5]) + " or ..." * (len(numbers) > 5)

@@ -8,15 +8,16 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
+from fastenv.runs.cells import Cells
 
 MOST_BYTES = 256 * 10**6
-_MEMORY_PER_BYTE = 25
+_MEMORY_PER_BYTE = 30
 _LARGEST = float(np.finfo(np.float32).max)
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _EXPONENT = r"(?:[eE][-+]?[0-9]{1,3})?"
@@ -29,7 +30,7 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 # Most numbers can be read in one way only, whatever the decimal mark is. 1,250 cannot.
-_UNAMBIGUOUS = re.compile(r"-?(?:[0-9]{1,30}|(?![1-9][0-9]{0,2}[.,][0-9]{3}$)[0-9]{1,30}[.,][0-9]+)")
+_UNAMBIGUOUS = re.compile(r"-?(?![1-9][0-9]{0,2}[.,][0-9]{3}$)[0-9]{1,30}+(?:[.,][0-9]+)?")
 
 
 class Row(NamedTuple):
@@ -42,9 +43,14 @@ class Row(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Sheet:
+    """Its rows are numbered from 0, without the empty ones. An object for each would take most of the time."""
+
     path: Path
     delimiter: str
-    rows: list[Row]  # all but the empty ones
+    cells: Cells  # of all rows end to end, stripped
+    starts: NDArray[np.int64]  # (rows,) in `cells`, past the margin
+    widths: NDArray[np.int64]  # (rows,) without the empty cells that pad them
+    lines: NDArray[np.int64]  # (rows,)
     anchor: int  # the row with a known word
 
     @classmethod
@@ -56,34 +62,33 @@ class Sheet:
         start = start or re.search(rf"(?im)([,;\t|]) *+{word}(?=\1|$)", text)
         if start is None:
             raise ValueError(f"{path} is not {kind}: no line starts with '{words[0]},'")
-        reader, rows = csv.reader(io.StringIO(text), delimiter=start[1], skipinitialspace=True), []
-        try:
-            for padded in reader:
-                cells = list(map(str.strip, padded))
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
-                    rows.append(Row(reader.line_num, cells))
-        except csv.Error as error:
-            raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
-        line = text.count("\n", 0, start.end()) + 1
-        anchor = next(index for index, row in enumerate(rows) if row.line >= line)
-        margin = next(column for column, cell in enumerate(rows[anchor].cells) if cell)
-        for row in rows if margin else ():
-            del row.cells[:margin]
-        return cls(path, start[1], rows, anchor)
+        cells, starts, stops, lines = _split(path, text, start[1])
+        anchor = int(np.searchsorted(lines, text.count("\n", 0, start.end()) + 1))
+        starts += next(column for column, cell in enumerate(cells[starts[anchor] :]) if cell)
+        return cls(path, start[1], cells, starts, np.maximum(stops - starts, 0), lines, anchor)
+
+    def row(self, number: int) -> Row:
+        start = self.starts[number]
+        return Row(int(self.lines[number]), self.cells[start : start + self.widths[number]].tolist())
+
+    def rows(self) -> list[Row]:
+        return list(map(self.row, range(len(self.lines))))
 
     @property
     def header(self) -> Row:
-        return self.rows[self.anchor]
+        return self.row(self.anchor)
 
-    def body(self) -> list[Row]:
-        """The rows below the header."""
-        rows, width = self.rows[self.anchor + 1 :], len(self.header.cells)
-        for row in rows:
-            if len(row.cells) > width:
-                raise self.error(row, f"there are {len(row.cells)} cells, but the header has {width}")
+    def body(self) -> NDArray[np.int64]:
+        """The numbers of the rows below the header."""
+        rows, width = np.arange(self.anchor + 1, len(self.lines)), self.widths[self.anchor]
+        if (wide := rows[self.widths[rows] > width]).size:
+            row = self.row(wide[0])
+            raise self.error(row, f"there are {len(row.cells)} cells, but the header has {width}")
         return rows
+
+    def column(self, rows: NDArray[np.int64], column: int) -> list[str]:
+        found = self.cells.take(self.starts[rows] + column, mode="clip")
+        return np.where(column < self.widths[rows], found, "").tolist()
 
     def error(self, row: Row, cause: str) -> ValueError:
         return ValueError(f"{self.path}, line {row.line}: {cause}")
@@ -100,16 +105,14 @@ class Sheet:
             raise self.error(row, f"{what} is {cell}, which could be {either}: save it without thousands separators")
         return readings[self._decimal_mark]
 
-    def numbers(self, rows: Sequence[Row], column: int, what: str) -> NDArray[np.float64]:
-        """One from each row, and none too large for float32."""
-        cells = [row.cell(column) for row in rows]
-        readings = (
-            cell.replace(",", ".") if plain else self.number(row, column, what)
-            for row, cell, plain in zip(rows, cells, map(_UNAMBIGUOUS.fullmatch, cells), strict=True)
-        )
-        values = np.fromiter(map(float, readings), np.float64, len(rows))
-        if (large := abs(values) > _LARGEST).any():
-            raise self.error(rows[large.argmax()], f"{what} is {values[large][0]:g}, too large for float32")
+    def numbers(self, rows: NDArray[np.int64], column: int, what: str) -> NDArray[np.float64]:
+        """One from each of these rows, and none too large for float32."""
+        cells = self.column(rows, column)
+        for place in [place for place, plain in enumerate(map(_UNAMBIGUOUS.fullmatch, cells)) if not plain]:
+            cells[place] = str(self.number(self.row(rows[place]), column, what))
+        values = np.array(" ".join(cells).replace(",", ".").split(), np.float64)
+        if (large := np.flatnonzero(abs(values) > _LARGEST)).size:
+            raise self.error(self.row(rows[large[0]]), f"{what} is {values[large[0]]:g}, too large for float32")
         return values
 
     def whole_number(self, row: Row, column: int, what: str) -> int:
@@ -121,7 +124,8 @@ class Sheet:
     @functools.cached_property
     def _decimal_mark(self) -> str | None:
         """As the file's other numbers show it."""
-        cells = {cell.replace("−", "-") for row in self.rows for cell in row.cells[1:] if not cell.isdigit()}
+        values = np.delete(self.cells, self.starts[self.widths > 0])  # a row's first cell may be a name
+        cells = {cell.replace("−", "-") for cell in set(values) if not cell.isdigit()}
         point, comma = (set(filter(_NUMBERS[mark].fullmatch, cells)) for mark in ".,")
         marks = {mark for mark, only in ((".", point - comma), (",", comma - point)) if only}
         if not marks and self.delimiter == ",":
@@ -137,6 +141,26 @@ def readings_of(cell: str) -> dict[str, Decimal]:
         for mark, pattern in _NUMBERS.items()
         if pattern.fullmatch(cell)
     }
+
+
+def _split(path: Path, text: str, delimiter: str) -> tuple[Cells, NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """All cells; and of each row that is not empty, its start, the end of its last filled cell, and its line."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    padded: list[str] = []
+    bounds, lines = [0], []
+    try:
+        for row in reader:
+            padded += row
+            bounds.append(len(padded))
+            lines.append(reader.line_num)
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
+    cells = np.fromiter(map(str.strip, padded), object, len(padded))
+    edges = np.array(bounds)
+    filled_until = np.maximum.accumulate(np.arange(len(cells) + 1) * np.append(False, cells.astype(np.bool_)))
+    starts, stops = edges[:-1], filled_until[edges[1:]]
+    kept = stops > starts
+    return cells, starts[kept], stops[kept], np.array(lines)[kept]
 
 
 def _decoded(path: Path, kind: str, most_bytes: int) -> str:

@@ -6,7 +6,7 @@ from hypothesis.extra import numpy as arrays
 
 from fastenv import runs, tabular, tcp
 from fastenv.runs import cells
-from fastenv.runs.sheet import Row, Sheet
+from fastenv.runs.sheet import Sheet
 from tests.runs.spreadsheets import rows_of
 
 
@@ -37,17 +37,21 @@ def test_files_written_in_many_blocks_hold_every_line(train, monkeypatch, reward
     assert runs.read_q(files.q, model) == pytest.approx(run.q[0], abs=1e-4)
 
 
-@example(["1,250", "0.5"], ";")
-@example(["-1.250", "0,5", "0.125", "1000.125"], ";")
-@example(["1.250"], ",")
-@given(st.lists(st.from_regex(r"-?[0-9]{1,4}([.,][0-9]{1,4})?", fullmatch=True), max_size=4), st.sampled_from(",;"))
-def test_a_column_reads_as_its_cells_do(texts, delimiter):
-    rows = [Row(line, ["name", text]) for line, text in enumerate(texts)]
-    sheet = Sheet("file", delimiter, rows, 0)
+@example(texts=["1,250", "0.5"], delimiter=";")
+@example(texts=["-1.250", "0,5", "0.125", "1000.125"], delimiter=";")
+@example(texts=["1.250"], delimiter=",")
+@given(
+    texts=st.lists(st.from_regex(r"-?[0-9]{1,4}([.,][0-9]{1,4})?", fullmatch=True), max_size=4),
+    delimiter=st.sampled_from(",;"),
+)
+def test_a_column_reads_as_its_cells_do(tmp_path_factory, texts, delimiter):
+    path = tmp_path_factory.getbasetemp() / "column.csv"
+    path.write_text("".join(f'Q{delimiter}"{text}"\n' for text in ["value", *texts]))
+    sheet = Sheet.read(path, "a file", ["Q"])
     try:
-        expected = [float(sheet.number(row, 1, "it")) for row in rows]
+        expected = [float(sheet.number(row, 1, "it")) for row in sheet.rows()[1:]]
     except ValueError:
         with pytest.raises(ValueError, match="could be"):
-            sheet.numbers(rows, 1, "it")
+            sheet.numbers(sheet.body(), 1, "it")
     else:
-        assert sheet.numbers(rows, 1, "it").tolist() == expected
+        assert sheet.numbers(sheet.body(), 1, "it").tolist() == expected
