@@ -1,5 +1,7 @@
 """The commands, and how their failures and warnings reach the user."""
 
+import atexit
+import gc
 import importlib.metadata
 import sys
 import warnings
@@ -45,6 +47,8 @@ def _without_a_command(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    if arguments is None:
+        _spare_the_collector()
     notes: set[str] = set()
 
     def note(message: Warning | str, *_: object, **__: object) -> None:
@@ -67,6 +71,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for line in message.split("\n") if hasattr(error, "advice") or hasattr(error, "multiline") else [message]:
                 terminal.tell(line)
             return BAD_INPUT
+
+
+def _spare_the_collector() -> None:
+    """When the process is ours. Searching Numba's and Matplotlib's objects for cycles is much of a short command."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _explained(error: Exception) -> str:

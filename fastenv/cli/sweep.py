@@ -81,11 +81,12 @@ def _report(result: "Sweep", top: int, seconds: float) -> None:
     resumed = f", and found {result.resumed:,} saved" * bool(result.resumed)
     terminal.say(f"{result.name}: {size}, {counted(grid.episodes, 'episode')}")
     terminal.say(f"Trained {counted(grid.runs - result.resumed, 'run')} in {seconds:,.1f} s{resumed}", "")
+    forms = [(name, f"{{:.{max(6, grid.digits(name))}g}}".format) for name in grid.swept]
     rows = (
         [
             str(entry.rank),
             entry.algorithm,
-            *(f"{entry.hyperparameters[name]:g}" if name in entry.hyperparameters else "" for name in grid.swept),
+            *(form(entry.hyperparameters[name]) if name in entry.hyperparameters else "" for name, form in forms),
             terminal.interval(entry.mean, entry.margin),
         ]
         for entry in result.ranking(top=top)

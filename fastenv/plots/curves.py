@@ -35,8 +35,10 @@ def learning_curves(curves: Sequence[Curve], title: str = "") -> "Figure":
             marker = "o" if len(mean) == 1 else None
             axes.plot(curve.episodes, mean, color=_COLOURS[colour], linestyle=_DASHES[dashes], marker=marker, lw=1.3)
             axes.fill_between(curve.episodes, mean - margin, mean + margin, color=_COLOURS[colour], alpha=0.25, lw=0)
+            if marker:  # a band around one point has no width
+                axes.vlines(curve.episodes, mean - margin, mean + margin, color=_COLOURS[colour], alpha=0.25, lw=8)
         axes.set(xlabel="episode", ylabel=f"mean {label} per episode")
-        axes.locator_params(axis="x", nbins=6, integer=True)
+        axes.locator_params(axis="x", nbins=6, integer=True, min_n_ticks=1)
         axes.ticklabel_format(scilimits=(-3, 5))
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)

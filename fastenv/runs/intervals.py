@@ -15,14 +15,19 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, samples: NDArray[Any]) -> "Estimate":
-        count = len(samples)
-        mean = float(samples.mean(dtype=np.float64)) if count else math.nan
-        if count < 2:
-            return cls(mean, math.nan)
-        return cls(mean, student_t(count - 1) * float(samples.std(dtype=np.float64, ddof=1)) / math.sqrt(count))
+        mean = float(samples.mean(dtype=np.float64)) if len(samples) else math.nan
+        return cls(mean, float(margin_of(samples)))
 
 
-def student_t(degrees: int) -> float:
+def margin_of(samples: NDArray[Any]) -> NDArray[np.float64]:
+    """Half the width of the interval of each mean over the last axis. NaN for a single sample, or an infinite one."""
+    if (count := samples.shape[-1]) < 2:
+        return np.full(samples.shape[:-1], np.nan)
+    with np.errstate(invalid="ignore"):
+        return samples.std(axis=-1, dtype=np.float64, ddof=1) * _student_t(count - 1) / math.sqrt(count)
+
+
+def _student_t(degrees: int) -> float:
     """The 97.5% quantile, within 0.1%: past the table, by the Cornish–Fisher expansion around the normal's."""
     if degrees <= len(_FEW_DEGREES):
         return _FEW_DEGREES[degrees - 1]

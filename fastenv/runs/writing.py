@@ -26,7 +26,7 @@ def replacing(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
     draft = target.with_name(_DRAFT + secrets.token_hex(8))
     try:
         with draft.open("xb") if binary else draft.open("x", encoding="utf-8", newline="") as file:
-            with contextlib.suppress(FileNotFoundError, PermissionError):
+            with contextlib.suppress(OSError):  # there is no such file yet, or the disk keeps no permissions
                 shutil.copymode(target, draft)
             yield file
         draft.replace(target)
@@ -51,7 +51,7 @@ def require_writable(path: Path) -> Path:
     """
     target = _regular_file(path)
     try:
-        folder = next(parent for parent in target.parents if parent.exists())
+        folder = next(parent for parent in target.parents if parent.exists() or parent.is_symlink())
         tempfile.TemporaryFile(dir=folder).close()
         if target.exists():
             target.open("ab").close()
@@ -88,4 +88,4 @@ def _regular_file(path: Path) -> Path:
     """A draft must not take the place of a device or a pipe."""
     if path.exists() and not path.is_file():
         raise OSError(f"cannot write {path}: it is not a regular file")
-    return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path)) if path.is_symlink() else path.absolute()

@@ -83,6 +83,11 @@ class Grid:
         """An algorithm with no traces is not repeated for each λ, and has NaN for it."""
         return {**self.axes} if ALGORITHMS[algorithm].has_traces else {**self.axes, "lam": (math.nan,)}
 
+    def digits(self, name: str) -> int:
+        """How many significant ones tell the values of an axis apart; four at least."""
+        axis = self.axes[name]
+        return next(n for n in itertools.count(4) if len({f"{value:.{n}g}" for value in axis}) == len(axis))
+
     def shape(self, algorithm: str) -> tuple[int, ...]:
         return tuple(map(len, self.axes_of(algorithm).values()))
 

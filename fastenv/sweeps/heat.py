@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_LABELLED = 10  # cells along a side
+_LONGEST_LEVEL_LABEL = 7  # letters
 _PANELS_IN_A_ROW = 3
 
 
@@ -30,7 +31,7 @@ def heat_map(sweep: Sweep, metric: str | None = None, axes: Sequence[str] | None
     if len(shown) > 2 or len(set(shown) & set(grid.axes)) < len(shown):
         raise ValueError(f"axes must be at most two of {', '.join(grid.axes)}, not {axes!r}")
     values = np.array([best_cells(sweep, metric, algorithm, shown) for algorithm in grid.algorithms])
-    ticks = [(name, [f"{value:.4g}" for value in grid.axes[name]]) for name in shown]
+    ticks = [(name, list(map(f"{{:.{grid.digits(name)}g}}".format, grid.axes[name]))) for name in shown]
     if len(shown) == 2:
         panels, (rows, columns) = dict(zip(grid.algorithms, values, strict=True)), ticks
     else:
@@ -69,6 +70,8 @@ def _label(panel: Any, image: Any, cells: NDArray[Any], *sides: tuple[str, list[
         every = -(-len(labels) // _MOST_LABELLED)
         axis.set_ticks(range(0, len(labels), every), labels[::every], size=8)
         axis.set_label_text(name)
+    if max(map(len, sides[1][1])) > _LONGEST_LEVEL_LABEL:
+        panel.tick_params("x", labelrotation=45)
     if max(cells.shape) <= _MOST_LABELLED:
         for (row, column), value in np.ndenumerate(cells):
             dark = np.isfinite(value) and np.dot(image.to_rgba(value)[:3], (0.3, 0.6, 0.1)) < 0.5

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.runs.intervals import student_t
+from fastenv.runs.intervals import margin_of
 from fastenv.sweeps.grid import Grid
 
 METRICS = {
@@ -62,10 +62,7 @@ class Sweep:
     def ranked_columns(self, metric: str | None = None, top: int | None = None) -> dict[str, NDArray[Any]]:
         """The ranking as arrays: `rank`, `algorithm`, each hyperparameter, `mean` and `margin`."""
         metric = metric or self.metric
-        means, seeds = self.means(metric), len(self.grid.seeds)
-        with np.errstate(invalid="ignore"):  # an infinite mean has no interval
-            spread = self.scores[metric].std(axis=1, ddof=1) if seeds > 1 else np.full(len(means), np.nan)
-        margins = spread * student_t(max(1, seeds - 1)) / math.sqrt(seeds)
+        means, margins = self.means(metric), margin_of(self.scores[metric])
         costs = -sign_of(metric) * means
         order = np.argsort(costs, kind="stable")[: None if top is None else checks.whole_number("top", top)]
         ranks = 1 + np.searchsorted(costs[order], costs[order])

@@ -27,6 +27,13 @@ def test_nothing_is_clipped_and_the_legend_covers_nothing(count):
     assert not any(legend.get_window_extent().overlaps(axes.get_tightbbox()) for axes in figure.axes)
 
 
+def test_a_single_point_shows_its_interval_at_a_whole_episode():
+    returns = np.array([[1.0], [2.0], [3.0]])
+    axes = plots.learning_curves([runs.Curve.of("", np.array([1]), returns, returns)]).axes[0]
+    assert axes.collections[-1].get_segments()[0][:, 1] == pytest.approx(2 + np.array([-1, 1]) * 4.303 / 3**0.5)
+    assert all(tick.is_integer() for tick in axes.get_xticks())
+
+
 def test_too_many_curves_are_refused():
     with pytest.raises(ValueError, match="1 to 24 runs, not 25"):
         plots.learning_curves([curve()] * 25)

@@ -82,6 +82,12 @@ def test_a_pipe_is_not_replaced(tmp_path, write):
     assert pipe.is_fifo()
 
 
+def test_a_link_to_a_missing_folder_is_refused_before_training(tmp_path):
+    (link := tmp_path / "output").symlink_to(tmp_path / "unmounted" / "output")
+    with pytest.raises(OSError, match=r"cannot write .*: No such file"):
+        writing.require_writable(link / "log_dates.log")
+
+
 def test_a_kill_while_saving_leaves_no_run_and_its_draft_goes_later(train, tmp_path):
     earlier = train().files
     program = f"""

@@ -138,6 +138,11 @@ def test_heat_maps_over_other_axes(result):
         sweeps.heat_map(result, axes=["alpha", "beta"])
 
 
+def test_close_values_get_labels_that_differ():
+    panel = sweeps.heat_map(sweep(alpha=[0.1, 0.100001, 0.2])).axes[0]
+    assert [label.get_text() for label in panel.get_yticklabels()] == ["0.1", "0.100001", "0.2"]
+
+
 @given(st.lists(st.booleans(), min_size=90, max_size=90), st.integers(1, 100))
 def test_shards_cover_each_unfinished_run_once(result, finished, size):
     found = list(shards.unfinished(result.grid, np.array(finished), size))
