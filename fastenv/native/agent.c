@@ -266,10 +266,10 @@ static bool poll_lanes(void *context)
     return moved;
 }
 
-/* Send the first `count` actions, or none. Returns how many of their lanes had ended, and wait to be restarted. */
+/* Send the first `count` actions, or none. FE_RESTARTS means that some of their lanes had ended, and wait for Python. */
 int fe_send(fe_agent *agent, int count)
 {
-    int checked = 0, ended = 0;
+    int checked = 0, status = 0;
     for (; checked < count; checked++) {
         int64_t lane = agent->ids[checked];
         if (lane < 0 || lane >= agent->count || agent->courses[lane].chosen)
@@ -289,7 +289,7 @@ int fe_send(fe_agent *agent, int count)
         int lane = agent->ids[place];
         fe_course *course = &agent->courses[lane];
         if (agent->phases[lane] == FE_ENDED) {
-            ended++;
+            status = FE_RESTARTS;
         } else if (course->over) {
             arrive(agent, lane, course->over_kind, course->over_reward);
         } else {
@@ -301,19 +301,20 @@ int fe_send(fe_agent *agent, int count)
             set_off(agent, lane);
         }
     }
-    return ended;
+    return status;
 }
 
 static int deliver(fe_agent *agent, int most)
 {
     int count = agent->queued < most ? agent->queued : most;
-    agent->wordy = false;
+    agent->eventful = agent->streamed = false;
     for (int place = 0; place < count; place++) {
         int lane = agent->ids[place] = agent->queue[place];
         const fe_course *course = &agent->courses[lane];
         bool ended = course->age && (agent->terminated[lane] || agent->truncated[lane]);
         agent->phases[lane] = ended ? FE_ENDED : FE_IDLE;
-        agent->wordy |= course->text.size || course->stream.size;
+        agent->eventful |= ended || course->text.size || course->stream.size;
+        agent->streamed |= course->stream.size > 0;
     }
     agent->queued -= count;
     memmove(agent->queue, agent->queue + count, agent->queued * sizeof *agent->queue);
@@ -344,14 +345,18 @@ int fe_receive(fe_agent *agent, int least, int most)
     }
 }
 
-/* A step of the only lane, in one call. Zero if it brought just an observation and a reward, and else as `fe_receive`. */
-int fe_step_alone(fe_agent *agent)
+/* A step of every lane, in one call. Zero if it was not eventful, and else as the send or the receive. */
+int fe_step(fe_agent *agent)
 {
-    int result = fe_send(agent, 1) == FE_REFUSED ? FE_REFUSED : fe_receive(agent, 1, 1);
-    return result == 1 && !agent->wordy && agent->phases[0] == FE_IDLE ? 0 : result;
+    for (int lane = 0; lane < agent->count; lane++)
+        agent->ids[lane] = lane;
+    int status = fe_send(agent, agent->count);
+    if (!status)
+        status = fe_receive(agent, agent->count, agent->count);
+    return status > 0 && !agent->eventful ? 0 : status;
 }
 
-/* The same, copying the observation to `copy`, which must last until `fe_finish_copy` or the next episode. */
+/* The same for the only lane, copying its observation to `copy`, which must last until `fe_finish_copy` or the next episode. */
 int fe_step_copying(fe_agent *agent, char *copy)
 {
     agent->copy = NULL;
@@ -360,7 +365,7 @@ int fe_step_copying(fe_agent *agent, char *copy)
         agent->copy = copy;
         agent->copied = 0;
     }
-    return fe_step_alone(agent);
+    return fe_step(agent);
 }
 
 /* False if no copy was begun. */

@@ -16,8 +16,8 @@ enum {
     FE_FLOODED
 };
 
-/* What a wait returns, if not a count. */
-enum { FE_WAITING = -1, FE_ATTENTION = -2, FE_REFUSED = -3 };
+/* What a send or a wait returns, if not a count. */
+enum { FE_WAITING = -1, FE_ATTENTION = -2, FE_REFUSED = -3, FE_RESTARTS = -4 };
 
 /* The wait status of a process whose end nobody saw. */
 enum { FE_UNKNOWN_STATUS = -1 };
@@ -65,8 +65,9 @@ typedef struct {
     uint64_t copied;
 
     int queued;
-    int refused; /* the place in `ids` that a send could not take */
-    bool wordy;  /* a lane that was received has text or a stream */
+    int refused;   /* the place in `ids` that a send could not take */
+    bool eventful; /* a lane that was received has text, a stream or an ending */
+    bool streamed; /* one of them has a stream */
     bool attention, dozing;
 } fe_agent;
 
@@ -83,6 +84,6 @@ void fe_presume_dead(fe_agent *agent);
 void fe_forget_stream(fe_agent *agent, int lane);
 int fe_send(fe_agent *agent, int count);
 int fe_receive(fe_agent *agent, int least, int most);
-int fe_step_alone(fe_agent *agent);
+int fe_step(fe_agent *agent);
 int fe_step_copying(fe_agent *agent, char *copy);
 bool fe_finish_copy(fe_agent *agent);

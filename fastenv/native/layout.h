@@ -10,7 +10,7 @@
 #include "ring.h"
 
 /* The first thing that a program says. Raise the number with any change to this file, ring.h or the JSON. */
-#define FE_GREETING "fastenv layout 1"
+#define FE_GREETING "fastenv layout 2"
 
 #define FE_MOST_DEPTH 64
 #define FE_MOST_REQUEST 131072
@@ -21,7 +21,7 @@ typedef struct {
     fe_bell agent;
     uint32_t lanes;
     uint32_t roomy; /* there is a core for each process */
-    uint32_t avoids_uint64; /* such a Box is observed as int64 */
+    uint32_t widens_integers; /* any Box of them, or of bools, is observed as int64 */
     int64_t exit_timeout_ns;
     uint32_t spoiled; /* how many processes have failed after their last observation */
     int32_t spoiled_status;

@@ -1,12 +1,11 @@
 """The shared memory of a batch of simulations, and the processes in its lanes."""
 
-import dataclasses
 import functools
 import os
+import threading
 import warnings
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,32 +14,21 @@ from numpy.typing import NDArray
 
 from fastenv import checks
 from fastenv.ns3 import errors, fields, launchers, native, streams
+from fastenv.ns3.actions import Actions
+from fastenv.ns3.options import Options
 from fastenv.ns3.settings import Start
 
 _BUSY_GRACE = 0.05  # seconds for a simulation in mid-step to reach its next Notify(), and stop cleanly there
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
-    program: Path | None
-    count: int
-    cwd: Path
-    output: bool
-    attach: str | bool
-    timeout: float | None
-    exit_timeout: float
-    max_episode_steps: int | None
-    truncate_at_end: bool
-    on_stream: Callable[[streams.Stream], object] | None
-    autoreset_mode: AutoresetMode = AutoresetMode.DISABLED
-    avoids_uint64: bool = False
-
-
 class Bridge:
-    """The arrays are the C side's, with one element for each lane. `ids` names the lanes of a send or a receive."""
+    """The arrays are the C side's, with one element for each lane. `ids` names the lanes of a send or a receive.
+
+    `finals` has the last observation and info of each lane that restarted before its result was received.
+    """
 
     def __init__(self, options: Options) -> None:
-        self.ffi, self.lib = native.load().ffi, native.load().lib
+        self.ffi, self.lib, self.values = native.load()
         self.options, self.is_open, count = options, False, options.count
         self.phases, self.rewards = np.zeros(count, np.uint8), np.zeros(count, np.float32)
         self.terminated, self.truncated = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
@@ -48,6 +36,8 @@ class Bridge:
         self._courses = self.ffi.new("fe_course[]", count)
         self.agent = self.ffi.new("fe_agent *", self._agent_fields())
         weakref.finalize(self, _free, self.lib, self.agent, self._courses).atexit = False
+        self.text = functools.partial(self.values.text, int(self.ffi.cast("uintptr_t", self.agent)))
+        self.finals: dict[int, tuple[Any, dict[str, Any]]] = {}
         presume_dead = functools.partial(self.lib.fe_presume_dead, self.agent)
         self._launcher: launchers.Launcher
         if options.attach or not options.program:
@@ -69,16 +59,14 @@ class Bridge:
         self._control = self.agent.control = self._map(size)
         self._header = header = self.ffi.cast("fe_header *", self._control)
         header.lanes, header.roomy = count, count < len(os.sched_getaffinity(0))
-        header.avoids_uint64, header.exit_timeout_ns = (
-            self.options.avoids_uint64,
-            _nanoseconds(self.options.exit_timeout),
-        )
+        header.widens_integers = self.options.widens_integers
+        header.exit_timeout_ns = _nanoseconds(self.options.exit_timeout)
         if not self.lib.fe_open(self.agent):
             raise MemoryError
         self.begin(0, start)
         while not (size := self.lib.fe_await_spaces(self.agent)):
             self.attend()
-        needed = count * (3 * header.observation_size + 3 * header.action_size)
+        needed = 6 * count * (header.observation_size + header.action_size)  # the spaces' bounds take most
         checks.require_memory(needed, f"the observations and actions of {count:,} simulations", "use fewer")
         self.observation_size = header.observation_size
         self._whole = self.agent.file = self._map(size)
@@ -87,9 +75,12 @@ class Bridge:
         description = memory[header.json_offset : header.json_offset + header.json_size]
         self.observation_tree, self.action_tree = fields.parse(description)
         self.observations = fields.in_batch(self.observation_tree, memory, header.batch_offset, count)
-        self._records = np.zeros((count, header.action_size), np.uint8)
-        self.agent.actions = self.ffi.from_buffer(self._records)
-        self.actions = fields.in_records(self.action_tree, self._records)
+        self.actions = Actions(self.action_tree, count, header.action_size)
+        self.agent.actions = self.ffi.from_buffer(self.actions.records)
+
+    def reader(self, lane: int, copy: bool) -> Callable[[], Any]:
+        """A function that returns the lane's observation."""
+        return functools.partial(self.values.take, fields.row_of(self.observation_tree, self.observations, lane, copy))
 
     @property
     def pids(self) -> list[int | None]:
@@ -146,20 +137,24 @@ class Bridge:
 
     def info(self, lane: int) -> dict[str, Any]:
         stream = self._take_stream(lane)
-        text = self._courses[lane].text
-        info = {"info": self.ffi.unpack(text.data, text.size).decode(errors="replace") if text.size else ""}
+        info = {"info": self.text(lane)}
         return info if stream is None else info | {"stream": stream}
 
-    def close(self) -> None:
+    def close(self, lock: "threading.RLock") -> None:
+        """`lock` is held by any thread that uses the bridge."""
         if not self.is_open:
             return
         self.is_open = False
+        # A thread in the C side soon leaves it, and sees this. One that takes longer waits for its user.
+        is_held = lock.acquire(timeout=1)
         try:
             for lane in np.flatnonzero([course.ticket for course in self._courses]).tolist():
                 self._stop(lane, self._grace(lane), self.lib.FE_UNSTARTED)
             self._launcher.close(self.options.exit_timeout)
         finally:
             os.close(self._file)
+            if is_held:
+                lock.release()
         self.warn_of_spoiled_endings()
 
     def disown(self) -> None:

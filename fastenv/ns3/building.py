@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from fastenv.ns3 import installation, toolchain
+from fastenv.ns3 import artefacts, installation, toolchain
 from fastenv.ns3.toolchain import NATIVE
 
 Source = str | os.PathLike[str]
@@ -44,13 +44,11 @@ def build(
         objects = list(pool.map(functools.partial(toolchain.object_file, stamp=stamp), *zip(*jobs, strict=True)))
     linked = [*map(str, objects), *found.link_flags, *flags]
     archives = [Path(flag) for flag in flags if flag.endswith((".a", ".o")) and Path(flag).is_file()]
-    program = toolchain.cached("programs", linked, toolchain.fingerprint(archives)) / paths[0].stem
-    if not program.exists():
-        with toolchain.scratch() as folder:
-            failure = f"{program.name} does not link. Pass all its sources, one of which has main()"
-            toolchain.run([toolchain.compiler(), *linked, "-o", folder / "program"], failure)
-            toolchain.publish(folder / "program", program)
-    return program
+    program = toolchain.cached("programs", linked, artefacts.fingerprint(archives)) / paths[0].stem
+    failure = f"{program.name} does not link. Pass all its sources, one of which has main()"
+    return artefacts.make(
+        program, lambda draft: toolchain.run([toolchain.compiler(), *linked, "-o", draft], failure), os.X_OK
+    )
 
 
 def program_of(target: Source | Sequence[Source], ns3: Source | None = None) -> Path:

@@ -3,84 +3,27 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypedDict
+from collections.abc import Mapping
+from typing import Any
 
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 
 from fastenv import checks
-from fastenv.ns3 import building, fields, settings
-from fastenv.ns3.bridge import Bridge, Options
-from fastenv.ns3.building import Source
+from fastenv.ns3 import fields, settings
+from fastenv.ns3.bridge import Bridge
 from fastenv.ns3.errors import SimulationError
+from fastenv.ns3.options import Options
 from fastenv.ns3.settings import Start
-from fastenv.ns3.streams import Stream
-
-MOST_ENVS = 1000
-
-
-class Keywords(TypedDict, total=False):
-    """What `Env` and `VectorEnv` both take. docs/ns3.md explains each."""
-
-    settings: settings.Settings | Sequence[settings.Settings] | None
-    seed: int | None
-    max_episode_steps: int | None
-    truncate_at_end: bool
-    timeout: float | None
-    exit_timeout: float
-    output: bool
-    cwd: Source | None
-    on_stream: Callable[[Stream], object] | None
-
-
-def checked_options(
-    program: Source | Sequence[Source] | None,
-    count: int,
-    attach: str | bool,
-    /,
-    *,
-    max_episode_steps: int | None = None,
-    truncate_at_end: bool = False,
-    timeout: float | None = None,
-    exit_timeout: float = 10.0,
-    output: bool = True,
-    cwd: Source | None = None,
-    on_stream: Callable[[Stream], object] | None = None,
-) -> Options:
-    count = checks.whole_number("num_envs", count, 1, MOST_ENVS)
-    if program is None and not attach:
-        raise TypeError("name the scenario: its program, its source, or a bundled one such as 'a-plus-b'")
-    if not (folder := Path(cwd or ".").absolute()).is_dir():
-        raise NotADirectoryError(f"cwd is {os.fspath(folder)!r}, which is not a folder")
-    if on_stream is not None and not callable(on_stream):
-        raise TypeError(f"on_stream must be a function, not {on_stream!r}")
-    unlimited = max_episode_steps is None or max_episode_steps == -1
-    return Options(
-        count=count,
-        cwd=folder,
-        output=bool(output),
-        attach=attach,
-        timeout=None if timeout is None else checks.real_number("timeout", timeout, 0.001),
-        exit_timeout=min(checks.real_number("exit_timeout", exit_timeout, 0), 1e6),
-        max_episode_steps=None if unlimited else checks.whole_number("max_episode_steps", max_episode_steps, 1),
-        truncate_at_end=bool(truncate_at_end),
-        on_stream=on_stream,
-        program=None if program is None else building.program_of(program),
-    )
 
 
 class Episodes:
-    """`bridge` is None in a copy, until its first reset."""
+    """`bridge` is None in a copy, until its first reset. Whoever uses it holds `lock`."""
 
-    def __init__(self, options: Options, chosen: Any, seed: int | None) -> None:
+    def __init__(self, options: Options) -> None:
         self.options, self.closed = options, False
-        self.settings = settings.for_each(chosen, options.count)
-        seeds = settings.take_seeds(self.settings)
-        if seed is not None:
-            seeds = [checks.seed_or_entropy(seed) + lane for lane in range(options.count)]
-        self._seeds, self._entropy, self._played = seeds, checks.seed_or_entropy(None), [0] * options.count
-        self._arguments = [settings.arguments(each) for each in self.settings]
+        self.settings, runs = settings.without_seeds(options.settings)
+        self._seeds = runs if options.seed is None else [options.seed + lane for lane in range(options.count)]
+        self._entropy, self._played = checks.seed_or_entropy(None), [0] * options.count
         self.__setstate__({})
         bridge = self.connected()
         self.observation_space = fields.space_of(bridge.observation_tree)
@@ -92,15 +35,16 @@ class Episodes:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.bridge: Bridge | None = None
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # `on_stream` or a signal's handler may close the environment
         self._ahead: Start | None = None
-        self._unproven: dict[int, tuple[dict[str, Any], bytes]] = {}  # what new settings have replaced
+        self._unproven: dict[int, dict[str, Any]] = {}  # what new settings have replaced
+        _EVERY.add(self)
 
     def connected(self) -> Bridge:
         self.require_open()
         if self.bridge is None or not self.bridge.is_open:
             bridge = Bridge(self.options)
-            self._finalizer = weakref.finalize(self, bridge.close)
+            self._finalizer = weakref.finalize(self, bridge.close, self.lock)
             self._ahead = self._next(0)
             try:
                 bridge.connect(self._ahead)
@@ -118,38 +62,41 @@ class Episodes:
     def started(self) -> bool:
         return self.bridge is not None and self.bridge.is_open and self._ahead is None
 
-    def restart(self, seeds: Mapping[int, int | None], options: Mapping[str, Any] | None) -> None:
+    def restart(self, seeds: Mapping[int, int | None], options: Mapping[str, Any] | None) -> Bridge:
         """Start an episode in each of these lanes, with a reset's seeds and options."""
         self.require_open()
-        changes = settings.changes(options, self.options.count)
-        runs = settings.take_seeds(changes)
-        changed = {lane: self.settings[lane] | changes[lane] for lane in seeds}
-        arguments = {lane: settings.arguments(each) for lane, each in changed.items()}
-        self.connected()
+        changes, runs = settings.without_seeds(settings.changes(options, self.options.count))
+        changed = {lane: settings.checked(self.settings[lane] | changes[lane]) for lane in seeds}
+        bridge = self.connected()
         self._forget_proven()
         for lane, seed in seeds.items():
-            self._unproven.setdefault(lane, (self.settings[lane], self._arguments[lane]))
-            self.settings[lane], self._arguments[lane] = changed[lane], arguments[lane]
+            self._unproven.setdefault(lane, self.settings[lane])
+            self.settings[lane] = changed[lane]
             if (seed := runs[lane] if seed is None else seed) is not None:
                 self._seeds[lane], self._played[lane] = seed, 0
+            bridge.finals.pop(lane, None)
             self._begin(lane, keep_outcome=False)
+        return bridge
 
     def autoreset(self, lane: int, keep_outcome: bool) -> None:
         self._unproven.pop(lane, None)
         self._begin(lane, keep_outcome)
         self.connected().warn_of_spoiled_endings()
 
-    def attend(self, bridge: Bridge) -> list[int]:
-        """As the bridge does. If a scenario fails to start, new settings that none started with are taken back."""
-        try:
-            return bridge.attend()
-        except SimulationError as error:
-            self._forget_proven()
-            if error.env_id in self._unproven:
-                refused = self.settings[error.env_id]
-                for lane in [lane for lane in self._unproven if self.settings[lane] == refused]:
-                    self.settings[lane], self._arguments[lane] = self._unproven.pop(lane)
-            raise
+    def receive(self, bridge: Bridge, least: int, most: int, status: int | None = None) -> int:
+        """Wait for `least` results, and return how many came. `status` is that of a wait that has begun."""
+        count = bridge.lib.fe_receive(bridge.agent, least, most) if status is None else status
+        while count < 0:
+            for lane in self._attend(bridge):
+                bridge.finals[lane] = bridge.reader(lane, copy=True)(), bridge.info(lane)
+                self.autoreset(lane, keep_outcome=True)
+            if bridge.pending < least:
+                self.require_open()
+                raise ResetNeeded(
+                    f"recv() waits for {least} results, but {bridge.pending} are due: send() or async_reset() first"
+                )
+            count = bridge.lib.fe_receive(bridge.agent, least, most)
+        return count
 
     def refusal(self, lane: int) -> Exception:
         """Why this lane takes no action now."""
@@ -174,6 +121,18 @@ class Episodes:
             self._finalizer()
             self.bridge = None
 
+    def _attend(self, bridge: Bridge) -> list[int]:
+        """As the bridge does. If a scenario fails to start, new settings that none started with are taken back."""
+        try:
+            return bridge.attend()
+        except SimulationError as error:
+            self._forget_proven()
+            if error.env_id in self._unproven:
+                refused = self.settings[error.env_id]
+                for lane in [lane for lane in self._unproven if self.settings[lane] == refused]:
+                    self.settings[lane] = self._unproven.pop(lane)
+            raise
+
     def _begin(self, lane: int, keep_outcome: bool) -> None:
         bridge, start = self.connected(), self._next(lane)
         # The episode that told the spaces need not start again.
@@ -185,7 +144,7 @@ class Episodes:
             bridge.rewards[lane] = bridge.terminated[lane] = bridge.truncated[lane] = 0
 
     def _next(self, lane: int) -> Start:
-        seed, episode, arguments = self._seeds[lane], self._played[lane], self._arguments[lane]
+        seed, episode, arguments = self._seeds[lane], self._played[lane], settings.arguments(self.settings[lane])
         if seed is not None:
             return Start(settings.run_number(seed, episode), -1, arguments)
         # With no seed from Python, one that the scenario sets repeats the whole sequence of episodes.
@@ -194,3 +153,13 @@ class Episodes:
     def _forget_proven(self) -> None:
         bridge = self.bridge
         self._unproven = {lane: old for lane, old in self._unproven.items() if bridge and not bridge.has_observed(lane)}
+
+
+def _unlock_all() -> None:
+    """A fork has none of the other threads, so the locks that they held would never be released."""
+    for episodes in _EVERY:
+        episodes.lock = threading.RLock()
+
+
+_EVERY: "weakref.WeakSet[Episodes]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=_unlock_all)

@@ -18,9 +18,11 @@ class Leaf:
     space: spaces.Discrete | spaces.Box
     offset: int
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.space.shape or ()) * np.dtype(self.space.dtype).itemsize
+    def in_records(self, records: NDArray[np.uint8]) -> NDArray[Any]:
+        """An array over (rows, bytes) records."""
+        shape, dtype = self.space.shape or (), np.dtype(self.space.dtype)
+        columns = records[:, self.offset : self.offset + math.prod(shape) * dtype.itemsize]
+        return columns.view(dtype).reshape(len(records), *shape)
 
 
 def parse(description: bytes) -> Any:
@@ -28,12 +30,17 @@ def parse(description: bytes) -> Any:
     return [_tree(node) for node in json.loads(description.decode(errors="replace"))]
 
 
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    if type(tree) is dict:
-        return {key: mapped(function, item) for key, item in tree.items()}
-    if type(tree) is tuple:
-        return tuple([mapped(function, item) for item in tree])
-    return function(tree)
+def mapped(function: Callable[..., Any], *trees: Any) -> Any:
+    """`function` of the leaves in each place."""
+    if type(trees[0]) is dict:
+        return {key: mapped(function, *(tree[key] for tree in trees)) for key in trees[0]}
+    if type(trees[0]) is tuple:
+        return tuple([mapped(function, *items) for items in zip(*trees, strict=True)])
+    return function(*trees)
+
+
+def count_leaves(tree: Any) -> int:
+    return 1 if isinstance(tree, Leaf) else sum(map(count_leaves, tree.values() if isinstance(tree, dict) else tree))
 
 
 def space_of(tree: Any) -> spaces.Space[Any]:
@@ -49,28 +56,23 @@ def in_batch(tree: Any, memory: Any, start: int, rows: int) -> Any:
     )
 
 
-def in_records(tree: Any, records: NDArray[np.uint8]) -> Any:
-    """Arrays over (rows, bytes) records."""
+def row_of(tree: Any, arrays: Any, row: int, copy: bool) -> Any:
+    """What `values.take` turns into one row's present value."""
 
-    def view(leaf: Leaf) -> NDArray[Any]:
-        columns = records[:, leaf.offset : leaf.offset + leaf.size]
-        return columns.view(leaf.space.dtype).reshape(len(records), *leaf.space.shape or ())
+    def source(leaf: Leaf, array: NDArray[Any]) -> Any:
+        view = array[row, ...]
+        return view.item if isinstance(leaf.space, spaces.Discrete) else view if copy else uncopied(view)
 
-    return mapped(view, tree)
+    return mapped(source, tree, arrays)
 
 
-def reader(tree: Any, arrays: Any, row: int, copy: bool) -> Callable[[], Any]:
-    """A function that returns one row as a value of the space."""
-    if isinstance(tree, dict):
-        named = [(key, reader(item, arrays[key], row, copy)) for key, item in tree.items()]
-        return lambda: {key: read() for key, read in named}
-    if isinstance(tree, tuple):
-        readers = [reader(*pair, row, copy) for pair in zip(tree, arrays, strict=True)]
-        return lambda: tuple([read() for read in readers])
-    view = arrays[row, ...]
-    if isinstance(tree.space, spaces.Discrete):
-        return view.item
-    return view.copy if copy else lambda: view
+def uncopied(array: NDArray[Any]) -> Callable[[], NDArray[Any]]:
+    """What `values.take` turns into the array itself."""
+    return lambda: array
+
+
+def whole_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def _tree(node: dict[str, Any]) -> Any:
@@ -89,7 +91,6 @@ def _bounds(texts: list[str], dtype: np.dtype[Any], shape: tuple[int, ...]) -> N
     """Scenarios give bounds as floats, often past what the type holds."""
     bounds = np.array(texts, np.longdouble)
     if dtype.kind != "f":
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        bounds = bounds.clip(least, most)
+        bounds = bounds.clip(*whole_range(dtype))
     with np.errstate(over="ignore"):
         return np.full(shape, bounds.astype(dtype).reshape(shape if len(texts) != 1 else ()))

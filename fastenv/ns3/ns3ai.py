@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from fastenv.ns3 import building, tree
 from fastenv.ns3.building import Source
-from fastenv.ns3.env import Env
+from fastenv.ns3.env import Env, Result
 from fastenv.ns3.settings import Settings
 from fastenv.ns3.vector_env import VectorEnv
 
@@ -20,8 +20,8 @@ _CHOICE = "FASTENV_NS3_SCENARIO"
 class Ns3Env(Env):
     """`shmSize` is ignored, since the memory is sized from the spaces."""
 
-    # ns3-ai's TCP agents subtract one field of a uint64 Box from another, and it hands them signed integers.
-    _avoids_uint64 = True
+    # ns3-ai hands its agents int64 for any Box of integers, so their sums and differences never wrap.
+    _widens_integers = True
 
     def __init__(
         self,
@@ -36,11 +36,12 @@ class Ns3Env(Env):
     def get_random_action(self) -> Any:
         return self.action_space.sample()
 
-    def get_state(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def get_state(self) -> Result:
         """The latest result."""
-        if (bridge := self._bridge) is None:
-            raise self._episodes.refusal(0)
-        return self._result(bridge)
+        with self._episodes.lock:
+            if (stepper := self._stepper) is None:
+                raise self._episodes.refusal(0)
+            return stepper.result()
 
     def get_obs(self) -> Any:
         return self.get_state()[0]
@@ -56,7 +57,7 @@ class Ns3Env(Env):
 
 
 class Ns3VectorEnv(VectorEnv):
-    _avoids_uint64 = Ns3Env._avoids_uint64
+    _widens_integers = Ns3Env._widens_integers
 
 
 def make_vector(
@@ -81,7 +82,8 @@ def _translated(
     target: Source | None, folder: Source | None, settings: Any, keywords: dict[str, Any]
 ) -> dict[str, Any]:
     if keywords.pop("render_mode", None) is not None:
-        raise ValueError("an ns-3 scenario has no render modes")
+        # Stable-Baselines3's make_vec_env asks for frames, and tries without them after a TypeError.
+        raise TypeError("an ns-3 scenario takes no render_mode")
     settings = keywords.pop("settings", settings)
     if _CHOICE in os.environ:
         program, changes = json.loads(os.environ[_CHOICE])

@@ -8,7 +8,11 @@ import numpy as np
 from fastenv.ns3 import fields
 from fastenv.ns3.bridge import Bridge
 
-LEAST_BYTES = 2**18
+_LEAST_BYTES = 2**18  # for each field, since its view is made anew at each step
+
+
+def is_worthwhile(bridge: Bridge) -> bool:
+    return bridge.observation_size >= _LEAST_BYTES * max(1, fields.count_leaves(bridge.observation_tree))
 
 
 class Overlap:
@@ -27,4 +31,4 @@ class Overlap:
         if not bridge.lib.fe_finish_copy(bridge.agent):
             return self._copy_afterwards()
         tree = bridge.observation_tree
-        return fields.reader(tree, fields.in_batch(tree, bridge.copy, 0, 1), 0, copy=False)()
+        return bridge.values.take(fields.row_of(tree, fields.in_batch(tree, bridge.copy, 0, 1), 0, copy=False))

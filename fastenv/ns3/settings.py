@@ -36,7 +36,7 @@ def for_each(settings: Settings | Sequence[Settings] | None, count: int) -> list
         raise ValueError(f"there are {len(each):,} sets of settings for {count:,} environments")
     if not all(isinstance(one, Mapping) for one in each):
         raise TypeError(f"settings must be a dict, such as {{'duration': 10}}, not {settings!r}")
-    return [dict(one) for one in each]
+    return [checked(dict(one)) for one in each]
 
 
 def changes(options: Mapping[str, Any] | None, count: int) -> list[dict[str, Any]]:
@@ -46,12 +46,19 @@ def changes(options: Mapping[str, Any] | None, count: int) -> list[dict[str, Any
     return [one | direct for one in for_each(nested, count)]
 
 
-def take_seeds(each: list[dict[str, Any]]) -> list[int | None]:
-    """Remove the setting RngRun, which would make every episode alike, and return it as each lane's seed."""
-    runs = [one.pop("RngRun", None) for one in each]
+def checked(settings: dict[str, Any]) -> dict[str, Any]:
+    arguments(settings)
+    return settings
+
+
+def without_seeds(each: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[int | None]]:
+    """The settings but RngRun, which would make every episode alike, and that as each lane's seed."""
+    others = [dict(one) for one in each]
+    runs = [one.pop("RngRun", None) for one in others]
     step = len(set(runs)) == 1
     given = (int(run) if isinstance(run, str) and run.isdecimal() else run for run in runs)
-    return [None if run is None else checks.whole_number("RngRun", run) + step * lane for lane, run in enumerate(given)]
+    seeds = [None if run is None else checks.whole_number("RngRun", run) + step * n for n, run in enumerate(given)]
+    return others, seeds
 
 
 def arguments(settings: Settings) -> bytes:

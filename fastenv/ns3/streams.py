@@ -30,5 +30,5 @@ def parse(env_id: int, tree: Any, observation_size: int, memory: Any, text: byte
     marks = records[:, observation_size:].view(_MARK)[:, 0]
     spans = itertools.pairwise([0, *marks["text_end"].tolist()])
     texts = [text[start:end].decode(errors="replace") for start, end in spans] if text else [""] * len(marks)
-    observations = fields.mapped(np.ndarray.copy, fields.in_records(tree, records))
+    observations = fields.mapped(lambda leaf: leaf.in_records(records).copy(), tree)
     return Stream(env_id, observations, marks["reward"].astype(np.float32), texts)

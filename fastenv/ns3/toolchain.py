@@ -2,18 +2,17 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fastenv.ns3 import artefacts
 from fastenv.ns3.errors import BuildError
 from fastenv.storage import cache_folder
 
@@ -41,29 +40,6 @@ def cached(kind: str, *description: object) -> Path:
     return cache_folder().absolute() / "ns3" / kind / key.hexdigest()[:32]
 
 
-def fingerprint(files: Sequence[Path]) -> list[str]:
-    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
-
-
-@contextlib.contextmanager
-def scratch() -> Iterator[Path]:
-    """A folder from which `publish` moves files atomically."""
-    try:
-        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(dir=cache_folder().absolute())
-    except OSError as error:
-        raise OSError(
-            f"cannot compile into {cache_folder()} ({error.strerror}): set FASTENV_CACHE_DIR to a writable folder"
-        ) from None
-    with folder as name:
-        yield Path(name)
-
-
-def publish(draft: Path, path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return draft.replace(path)
-
-
 def run(command: Sequence[Any], failure: str, cwd: Path | None = None) -> str:
     """What a tool prints. If it fails, the error quotes it from its first complaint."""
     done = subprocess.run(
@@ -80,38 +56,37 @@ def run(command: Sequence[Any], failure: str, cwd: Path | None = None) -> str:
 def object_file(source: Path, flags: Sequence[str], stamp: object) -> Path:
     """Compile, unless neither the source nor a header that it includes has changed. `stamp` stands for ns-3's."""
     listing = cached("headers", source, flags, stamp)
-
-    def named_after(inputs: Sequence[Path]) -> Path:
-        return cached("objects", listing.name, fingerprint(inputs)).with_suffix(".o")
-
-    with contextlib.suppress(OSError, ValueError):
-        if (known := named_after([Path(name) for name in json.loads(listing.read_bytes())])).exists():
+    if known := _known_object(listing):
+        return known
+    with artefacts.drafting(listing) as folder:
+        if known := _known_object(listing):
             return known
-    with scratch() as folder:
-        command = [
-            compiler(),
-            *flags,
-            "-MMD",
-            "-MT",
-            "object",
-            "-MF",
-            folder / "rule",
-            "-c",
-            source,
-            "-o",
-            folder / "object",
-        ]
+        draft, rule = folder / "object", folder / "rule"
+        command = [compiler(), *flags, "-MMD", "-MT", "object", "-MF", rule, "-c", source, "-o", draft]
         while True:
             started = time.time()
             run(command, f"{source.name} does not compile. Mend the first of these errors")
-            inputs = _prerequisites(os.fsdecode((folder / "rule").read_bytes()))
-            path = named_after(inputs)
+            inputs = _prerequisites(os.fsdecode(rule.read_bytes()))
+            path = _object_path(listing, inputs)
             # An edit during the compilation would file the old code under the new text.
             if not any(started < file.stat().st_mtime <= time.time() for file in inputs):
                 break
-        (folder / "listing").write_text(json.dumps([str(file) for file in inputs]))
-        publish(folder / "listing", listing)
-        return publish(folder / "object", path)
+        (folder / "listing").write_bytes(b"\0".join(map(os.fsencode, inputs)))
+        (folder / "listing").replace(listing)
+        return artefacts.publish(draft, path)
+
+
+def _object_path(listing: Path, inputs: Sequence[Path]) -> Path:
+    return cached("objects", listing.name, artefacts.fingerprint(inputs)).with_suffix(".o")
+
+
+def _known_object(listing: Path) -> Path | None:
+    """`listing` names the files that the last compilation read."""
+    with contextlib.suppress(OSError):
+        path = _object_path(listing, [Path(os.fsdecode(name)) for name in listing.read_bytes().split(b"\0")])
+        if artefacts.is_whole(path):
+            return path
+    return None
 
 
 def _prerequisites(rule: str) -> list[Path]:

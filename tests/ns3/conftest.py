@@ -13,7 +13,7 @@ def probe():
 def make(probe):
     """An Env of the probe, or with `count` a VectorEnv. Settings are the keywords that neither takes."""
     made = []
-    own = {*fastenv.ns3.episodes.Keywords.__annotations__, "copy", "autoreset_mode", "batch_size"}
+    own = {*fastenv.ns3.options.Keywords.__annotations__, "copy", "autoreset_mode", "batch_size"}
 
     def make(count=None, **keywords):
         options = {"timeout": 60, "settings": {key: keywords[key] for key in keywords.keys() - own}}

@@ -77,7 +77,7 @@ def test_a_program_of_another_layout_or_of_none_is_refused(tmp_path):
         f"#!{sys.executable}\nimport os\nos.write(int(os.environ['FASTENV_NS3_SOCKET']), b'fastenv layout 0')\n"
     )
     program.chmod(0o700)
-    with pytest.raises(SimulationError, match="built for fastenv layout 0, and this is fastenv layout 1: build it"):
+    with pytest.raises(SimulationError, match="built for fastenv layout 0, and this is fastenv layout 2: build it"):
         fastenv.ns3.Env(program)
     with pytest.raises(SimulationError, match="did not connect, and exited with status 1"):
         fastenv.ns3.Env("/bin/false")

@@ -86,6 +86,13 @@ def test_without_a_seed_the_scenarios_own_run_number_starts_the_sequence(make):
         assert len({*envs.run_numbers, env.run_number}) == 3
 
 
+@pytest.mark.parametrize("setter", ["file", "bind"])
+def test_other_ways_to_set_the_run_number_count_as_set_run_does(make, setter):
+    env, usual = make(setter=setter), make()
+    for seed in (None, None, 7, None):
+        assert env.reset(seed=seed)[0][RUN] == usual.reset(seed=seed)[0][RUN]
+
+
 def test_the_setting_rngrun_is_a_seed(make):
     env = make(RngRun=5)
     assert [env.reset()[0][RUN] == 5 for _ in range(2)] == [True, False]
@@ -214,6 +221,27 @@ def test_a_copy_plays_the_same_next_episode_and_leaves_the_original_alone(make):
         runs.append(results.get())
     assert env.step(0)[0][STEP] == 1
     assert runs == [env.reset()[0][RUN]] * 4
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning", "ignore:.*fork.*:RuntimeWarning")
+def test_a_fork_while_another_thread_steps_has_its_own_turn(make):
+    entered, leave, context = threading.Event(), threading.Event(), multiprocessing.get_context("fork")
+
+    def dawdle(_):
+        if threading.current_thread() is stepper:
+            entered.set()
+            leave.wait()
+
+    env, results = make(streamed=1, on_stream=dawdle), context.SimpleQueue()
+    stepper, child = threading.Thread(target=env.step, args=[0]), context.Process(target=next_run, args=(env, results))
+    env.reset(seed=4)
+    stepper.start()
+    entered.wait()
+    child.start()
+    leave.set()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == os.EX_OK and results.get() == env.reset()[0][RUN]
 
 
 def test_two_threads_take_turns(make):

@@ -1,5 +1,6 @@
 """Either side may die, hang or flood. Deadlines here only tell a hang from a wait; `benchmarks/` has the times."""
 
+import concurrent.futures
 import contextlib
 import gc
 import os
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from gymnasium.error import ResetNeeded
+from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 
 import fastenv
 from fastenv.ns3 import SimulationError, SimulationTimeout
@@ -134,6 +135,29 @@ def test_closing_from_another_thread_ends_a_wait(make):
     with pytest.raises(SimulationError, match="closed while it waited"):
         env.step(0)
     closer.join()
+
+
+def test_closing_under_threads_that_step_gives_each_whole_steps_and_then_an_error(make):
+    def play(envs, seen):
+        with pytest.raises((ClosedEnvironmentError, ResetNeeded, SimulationError)):
+            while True:
+                seen.append(envs.step([0, 0, 0])[0][:, STEP].tolist())
+
+    for _ in range(5):
+        envs, seen = make(3), []
+        envs.reset()
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            players = [pool.submit(play, envs, seen) for _ in range(2)]
+            eventually(seen.__len__)
+            envs.close()
+        assert [player.result() for player in players] == [None, None]
+        assert sorted(seen) == [[step + 1] * 3 for step in range(len(seen))]
+
+
+def test_a_streams_callback_may_close_the_environment(make):
+    env = make(mode="stream", streamed=1, on_stream=lambda _: env.close())
+    with pytest.raises(ClosedEnvironmentError):
+        env.reset()
 
 
 @pytest.mark.parametrize("output", [True, False])

@@ -39,7 +39,7 @@ def command(*arguments, cwd):
 def test_a_program_in_the_tutorials_form_runs(tmp_path):
     (tmp_path / "agent.py").write_text(AGENT)
     done = command("run", PROGRAMS / "adder.cc", "agent.py", "--", "--rate", "a b", cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (0, "uint32 ['--rate', 'a b']\n8;11;17;done")
+    assert (done.returncode, done.stdout) == (0, "int64 ['--rate', 'a b']\n8;11;17;done")
 
 
 def test_run_passes_settings_as_text_and_returns_the_agents_status(probe, tmp_path):
@@ -67,11 +67,12 @@ def test_make_and_make_vec_take_ns3_ais_arguments(probe):
         gym.make(ID)
 
 
-def test_ns3_ais_agents_can_subtract_and_ask_again(probe):
-    with gym.make(ID, targetName=probe, ns3Settings={"mode": "echo", "space": "B,uint64_t,1,2", "text": "hi"}) as env:
+@pytest.mark.parametrize("dtype", ["uint64_t", "uint32_t", "uint8_t", "int8_t"])
+def test_ns3_ais_agents_can_subtract_and_ask_again(probe, dtype):
+    with gym.make(ID, targetName=probe, ns3Settings={"mode": "echo", "space": f"B,{dtype},1,2", "text": "hi"}) as env:
         env.reset()
         seen = env.step([1, 3])[0]
-        assert seen[0] - seen[1] == -2 and seen in env.observation_space
+        assert (seen[0] - seen[1]) * 1000 == -2000 and seen in env.observation_space
         assert env.get_obs().tolist() == [1, 3]
         assert (env.get_reward(), env.is_game_over(), env.get_extra_info()) == (1, False, "hi")
 

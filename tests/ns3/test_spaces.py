@@ -143,10 +143,17 @@ def test_a_cast_never_wraps(make):
         env.step([2**32])
 
 
-def test_an_action_that_the_scenario_keeps_is_not_overwritten(make):
-    env = make(mode="keep")
+@pytest.mark.parametrize(("space", "actions"), [("D,3", [2, 0, 1]), ("T,2,D,3,D,3", [(0, 2), (1, 0), (1, 1)])])
+def test_an_action_that_the_scenario_keeps_is_not_overwritten(make, space, actions):
+    env = make(mode="keep", space=space)
     env.reset()
-    assert [env.step(action)[0][2] for action in (2, 0, 1)] == [2, 2, 2]
+    assert [env.step(action)[0][2] for action in actions] == [2, 2, 2]
+
+
+def test_what_a_scenario_printed_survives_its_wrong_observation(make, capfd):
+    with pytest.raises(SimulationError):
+        make(fault="size", faultAt=0).reset()
+    assert capfd.readouterr().out == "unflushed"
 
 
 @pytest.mark.parametrize(

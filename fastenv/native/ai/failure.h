@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <iostream>
 #include <sstream>
 #include <sysexits.h>
 #include <unistd.h>
@@ -21,6 +22,9 @@ Fail(const Parts&... parts)
     std::ostringstream message;
     (message << ... << parts);
     FatalImpl::FlushStreams();
+    // That does nothing at all unless a trace file is open.
+    std::cout.flush();
+    std::fflush(nullptr);
     std::fprintf(stderr, "fastenv: %s\n", message.str().c_str());
     _exit(EX_SOFTWARE);
 }

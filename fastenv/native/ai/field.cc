@@ -5,6 +5,7 @@
 #include "../layout.h"
 #include "objects.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace ns3::fastenv
@@ -47,7 +48,7 @@ QuotedNumbers(const std::vector<double>& numbers)
 
 } // namespace
 
-Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, bool avoidsUint64, int depth)
+Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, bool widensIntegers, int depth)
     : m_space(space),
       m_name(name)
 {
@@ -60,7 +61,7 @@ Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, b
         m_kind = TUPLE;
         for (const auto& item : tuple->GetItems())
         {
-            m_items.emplace_back(item, name + '[' + std::to_string(m_items.size()) + ']', size, avoidsUint64, depth + 1);
+            m_items.emplace_back(item, name + '[' + std::to_string(m_items.size()) + ']', size, widensIntegers, depth + 1);
         }
         return;
     }
@@ -70,7 +71,7 @@ Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, b
         for (const auto& [key, item] : dict->GetItems())
         {
             m_keys.push_back(key);
-            m_items.emplace_back(item, name + '[' + Quoted(key) + ']', size, avoidsUint64, depth + 1);
+            m_items.emplace_back(item, name + '[' + Quoted(key) + ']', size, widensIntegers, depth + 1);
         }
         return;
     }
@@ -87,7 +88,7 @@ Field::Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, b
     {
         m_kind = BOX;
         MeasureBox();
-        if (avoidsUint64 && m_dtype == Dtype::Of<uint64_t>())
+        if (widensIntegers && m_dtype.kind != 'f')
         {
             m_dtype = Dtype::Of<int64_t>();
         }
@@ -209,9 +210,12 @@ Field::Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows,
     else if (m_kind == DICT)
     {
         const auto& dict = Expect<OpenGymDictContainer>(value);
+        // Both are sorted, so a key needs looking up only if the keys differ.
+        auto next = dict.GetItems().begin();
         for (std::size_t index = 0; index < m_items.size(); index++)
         {
-            m_items[index].Write(dict.Get(m_keys[index]), batch, rows, row, written);
+            bool isNext = next != dict.GetItems().end() && next->first == m_keys[index];
+            m_items[index].Write(isNext ? (next++)->second : dict.Get(m_keys[index]), batch, rows, row, written);
         }
         expectCount(dict.GetItems().size(), m_items.size());
     }
@@ -233,29 +237,15 @@ Field::Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows,
     }
 }
 
-Ptr<OpenGymLeafContainer>
-Field::NewLeaf() const
-{
-    if (m_kind == DISCRETE)
-    {
-        return CreateObject<OpenGymDiscreteContainer>();
-    }
-    Ptr<OpenGymLeafContainer> leaf;
-    WithType(m_dtype, [&](auto zero) {
-        leaf = CreateObject<OpenGymBoxContainer<decltype(zero)>>(StaticCast<OpenGymBoxSpace>(m_space)->GetShape());
-    });
-    return leaf;
-}
-
 Ptr<OpenGymDataContainer>
-Field::Read(const char* record)
+Field::NewContainer() const
 {
     if (m_kind == TUPLE)
     {
         auto tuple = CreateObject<OpenGymTupleContainer>();
-        for (Field& item : m_items)
+        for (const Field& item : m_items)
         {
-            tuple->Add(item.Read(record));
+            tuple->Add(item.NewContainer());
         }
         return tuple;
     }
@@ -264,17 +254,43 @@ Field::Read(const char* record)
         auto dict = CreateObject<OpenGymDictContainer>();
         for (std::size_t index = 0; index < m_items.size(); index++)
         {
-            dict->Add(m_keys[index], m_items[index].Read(record));
+            dict->Add(m_keys[index], m_items[index].NewContainer());
         }
         return dict;
     }
-    // Making an ns-3 object takes longer than the exchange, so one that the scenario has let go of is used again.
-    if (!m_lastRead || m_lastRead->GetReferenceCount() > 1)
+    if (m_kind == DISCRETE)
     {
-        m_lastRead = NewLeaf();
+        return CreateObject<OpenGymDiscreteContainer>();
     }
-    m_lastRead->SetElements({m_dtype, record + m_offset, m_count});
-    return m_lastRead;
+    Ptr<OpenGymDataContainer> box;
+    WithType(m_dtype, [&](auto zero) {
+        box = CreateObject<OpenGymBoxContainer<decltype(zero)>>(StaticCast<OpenGymBoxSpace>(m_space)->GetShape());
+    });
+    return box;
+}
+
+bool
+Field::Fill(OpenGymDataContainer& container, const char* record) const
+{
+    if (container.GetReferenceCount() > 1)
+    {
+        return false;
+    }
+    auto field = m_items.begin();
+    if (m_kind == TUPLE)
+    {
+        const auto& items = static_cast<OpenGymTupleContainer&>(container).GetItems();
+        return items.size() == m_items.size() &&
+               std::all_of(items.begin(), items.end(), [&](auto& item) { return field++->Fill(*item, record); });
+    }
+    if (m_kind == DICT)
+    {
+        const auto& items = static_cast<OpenGymDictContainer&>(container).GetItems();
+        return items.size() == m_items.size() &&
+               std::all_of(items.begin(), items.end(), [&](auto& item) { return field++->Fill(*item.second, record); });
+    }
+    static_cast<OpenGymLeafContainer&>(container).SetElements({m_dtype, record + m_offset, m_count});
+    return true;
 }
 
 } // namespace ns3::fastenv

@@ -16,12 +16,14 @@ class Field
 {
   public:
     /// Takes its room from `size`, the record's so far. `name` is for messages.
-    Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, bool avoidsUint64, int depth = 0);
+    Field(Ptr<OpenGymSpace> space, const std::string& name, uint64_t& size, bool widensIntegers, int depth = 0);
 
     std::string Json(bool withBounds) const;
     /// A large array's progress through the batch is told in `written`, unless that is null.
     void Write(const Ptr<OpenGymDataContainer>& value, char* batch, uint64_t rows, uint64_t row, uint64_t* written) const;
-    Ptr<OpenGymDataContainer> Read(const char* record);
+    Ptr<OpenGymDataContainer> NewContainer() const;
+    /// Put a record's value in one of `NewContainer`. False if the scenario holds some part of it, or has added one.
+    bool Fill(OpenGymDataContainer& container, const char* record) const;
 
   private:
     enum Kind
@@ -34,7 +36,6 @@ class Field
 
     void ChooseDtype(const std::string& name);
     void MeasureBox();
-    Ptr<OpenGymLeafContainer> NewLeaf() const;
 
     template <typename Container>
     const Container& Expect(const Ptr<OpenGymDataContainer>& value) const;
@@ -47,7 +48,6 @@ class Field
     uint64_t m_offset{0};
     std::vector<Field> m_items;
     std::vector<std::string> m_keys;
-    Ptr<OpenGymLeafContainer> m_lastRead;
 };
 
 } // namespace ns3::fastenv

@@ -99,22 +99,25 @@ Park(int& argc, char**& argv)
 {
     std::string socket = TakeVariable("FASTENV_NS3_SOCKET");
     std::string name = TakeVariable("FASTENV_NS3_ATTACH");
+    Episode episode;
     if (!socket.empty())
     {
         Greet(std::stoi(socket));
         // The first generator fills a table of constants, which takes longer than all the rest of a reset.
         RngStream(1, 1, 1).RandU01();
-        g_episode = new Episode(Supervise(std::stoi(socket)));
+        episode = Supervise(std::stoi(socket));
     }
     else if (!name.empty())
     {
-        g_episode = new Episode(Attach(name));
+        episode = Attach(name);
     }
     else
     {
         return;
     }
-    GlobalValue::Bind("RngRun", UintegerValue(g_episode->request.run));
+    // Before there is an episode, since a run number then counts as the scenario's own.
+    GlobalValue::Bind("RngRun", UintegerValue(episode.request.run));
+    g_episode = new Episode(std::move(episode));
     std::srand(g_episode->request.run ^ g_episode->request.run >> 32);
     static auto arguments = new std::vector<char*>(argv, argv + argc);
     for (const std::string& argument : g_episode->arguments)

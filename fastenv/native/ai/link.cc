@@ -37,7 +37,7 @@ HasClosed(int socket)
 Link::Link(Ptr<OpenGymSpace> observations, Ptr<OpenGymSpace> actions)
     : m_episode(RequireEpisode()),
       m_header(Map(m_episode.file, sizeof(fe_header))),
-      m_observation(observations, "the observation", m_observationSize, m_header->avoids_uint64),
+      m_observation(observations, "the observation", m_observationSize, m_header->widens_integers),
       m_action(actions ? actions : Ptr<OpenGymSpace>(CreateObject<OpenGymDiscreteSpace>(1)),
                "the action",
                m_actionSize,
@@ -149,10 +149,14 @@ Ptr<OpenGymDataContainer>
 Link::AwaitAction()
 {
     Await([&] { return fe_ring_peek(&m_answers) != nullptr; });
-    auto answer = static_cast<const fe_answer*>(fe_ring_peek(&m_answers));
-    Ptr<OpenGymDataContainer> action = m_action.Read(reinterpret_cast<const char*>(answer + 1));
+    auto record = static_cast<const char*>(fe_ring_peek(&m_answers)) + sizeof(fe_answer);
+    // Making an ns-3 object takes longer than the exchange, so those that the scenario has let go of are used again.
+    while (!m_lastAction || !m_action.Fill(*m_lastAction, record))
+    {
+        m_lastAction = m_action.NewContainer();
+    }
     fe_ring_release(&m_answers);
-    return action;
+    return m_lastAction;
 }
 
 void

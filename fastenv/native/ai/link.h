@@ -42,6 +42,7 @@ class Link
     uint64_t m_actionSize{0};
     Field m_observation;
     Field m_action;
+    Ptr<OpenGymDataContainer> m_lastAction;
     fe_lane* m_lane;
     fe_ring m_reports;
     fe_ring m_answers;

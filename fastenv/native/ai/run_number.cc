@@ -1,19 +1,50 @@
+// These take the place of ns-3's own. Many scenarios set a constant run number, in their code or through a ConfigStore's
+// file, which would make every episode alike.
 #include "launch.h"
 
+#include <ns3/fatal-error.h>
 #include <ns3/global-value.h>
 #include <ns3/rng-seed-manager.h>
 #include <ns3/uinteger.h>
 
-// This takes the place of ns-3's own. Many scenarios set a constant run number, which would make every episode alike.
-void
-ns3::RngSeedManager::SetRun(uint64_t run)
+namespace ns3
 {
-    if (!fastenv::g_episode)
+
+bool
+GlobalValue::BindFailSafe(std::string name, const AttributeValue& value)
+{
+    for (auto global = Begin(); global != End(); ++global)
     {
-        GlobalValue::Bind("RngRun", UintegerValue(run));
+        if ((*global)->GetName() != name)
+        {
+            continue;
+        }
+        bool isSet = (*global)->SetValue(value);
+        if (isSet && name == "RngRun" && fastenv::g_episode)
+        {
+            const fe_request& request = fastenv::g_episode->request;
+            uint64_t run = request.run_offset < 0 ? request.run : RngSeedManager::GetRun() + request.run_offset;
+            (*global)->SetValue(UintegerValue(run));
+        }
+        return isSet;
     }
-    else if (int64_t offset = fastenv::g_episode->request.run_offset; offset >= 0)
+    return false;
+}
+
+void
+GlobalValue::Bind(std::string name, const AttributeValue& value)
+{
+    if (!BindFailSafe(name, value))
     {
-        GlobalValue::Bind("RngRun", UintegerValue(run + offset));
+        NS_FATAL_ERROR("there is no global value " << name << ", or it cannot take this value");
     }
 }
+
+// Some distributions link ns-3 so that its calls to itself cannot be replaced.
+void
+RngSeedManager::SetRun(uint64_t run)
+{
+    GlobalValue::Bind("RngRun", UintegerValue(run));
+}
+
+} // namespace ns3

@@ -1,9 +1,13 @@
 // A scenario that does whatever its settings say, so that the tests compile one program.
 #include <ns3/ai-module.h>
 #include <ns3/command-line.h>
+#include <ns3/config.h>
+#include <ns3/global-value.h>
 #include <ns3/random-variable-stream.h>
 #include <ns3/rng-seed-manager.h>
 #include <ns3/simulator.h>
+#include <ns3/string.h>
+#include <ns3/uinteger.h>
 
 #include <csignal>
 #include <fstream>
@@ -15,7 +19,7 @@ using namespace ns3;
 // Made before main, where a fork at the wrong moment would give it the same draws in every episode.
 Ptr<UniformRandomVariable> g_random = CreateObject<UniformRandomVariable>();
 
-std::string g_mode = "count", g_space = "D,3", g_fault, g_container = "float", g_value = "0", g_text, g_file;
+std::string g_mode = "count", g_space = "D,3", g_fault, g_container = "float", g_value = "0", g_text, g_file, g_setter;
 uint32_t g_steps = 1000000000, g_faultAt = 1, g_overAt = -1, g_textSize = 0, g_streamed = 0, g_napUs = 0, g_step = 0;
 bool g_flag = false;
 double g_lastAction = 0;
@@ -94,7 +98,7 @@ GivenSpace()
 Ptr<OpenGymSpace>
 ObservationSpace()
 {
-    if (g_mode == "echo" || g_mode == "convert" || g_mode == "still")
+    if (g_mode == "echo" || g_mode == "convert" || g_mode == "still" || g_mode == "deaf")
     {
         return GivenSpace();
     }
@@ -117,7 +121,7 @@ IsFaulty(const char* fault)
 Ptr<OpenGymDataContainer>
 Observation()
 {
-    if (g_mode == "echo" || g_mode == "still" || IsFaulty("kind"))
+    if (g_mode == "echo" || g_mode == "still" || g_mode == "deaf" || IsFaulty("kind"))
     {
         return g_echo;
     }
@@ -134,6 +138,7 @@ Observation()
     box->SetData({double(g_step), g_random->GetValue(), g_lastAction, double(RngSeedManager::GetRun()), double(rand())});
     if (IsFaulty("size"))
     {
+        std::cout << "unflushed";
         box->AddValue(0);
     }
     return IsFaulty("null") ? nullptr : box;
@@ -160,10 +165,11 @@ Execute(Ptr<OpenGymDataContainer> action)
     }
     else if (g_mode == "keep")
     {
-        static Ptr<OpenGymDataContainer> first = action;
+        auto tuple = DynamicCast<OpenGymTupleContainer>(action);
+        static Ptr<OpenGymDataContainer> first = tuple ? tuple->Get(1) : action;
         g_lastAction = DynamicCast<OpenGymDiscreteContainer>(first)->GetValue();
     }
-    else
+    else if (g_mode != "deaf")
     {
         g_lastAction = DynamicCast<OpenGymDiscreteContainer>(action)->GetValue();
     }
@@ -290,8 +296,20 @@ main(int argc, char* argv[])
     line.AddValue("streamed", "", g_streamed);
     line.AddValue("napUs", "", g_napUs);
     line.AddValue("flag", "", g_flag);
+    line.AddValue("setter", "", g_setter);
     line.Parse(argc, argv);
-    RngSeedManager::SetRun(12345);
+    if (g_setter == "file")
+    {
+        Config::SetGlobalFailSafe("RngRun", StringValue("12345")); // as ConfigStore does
+    }
+    else if (g_setter == "bind")
+    {
+        GlobalValue::Bind("RngRun", UintegerValue(12345));
+    }
+    else
+    {
+        RngSeedManager::SetRun(12345);
+    }
 
     auto interface = OpenGymInterface::Get();
     interface->SetGetActionSpaceCb(MakeCallback(ActionSpace));
