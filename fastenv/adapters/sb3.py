@@ -38,6 +38,7 @@ class VecEnv(vec_env.VecEnv):
         self._resets_itself = conventions.autoreset_mode_of(envs) is AutoresetMode.SAME_STEP
         self._observations = Observations(envs.single_observation_space)
         self._actions = Actions(envs.single_action_space)
+        self._all, self._blanks = np.arange(envs.num_envs), [{"TimeLimit.truncated": False}] * envs.num_envs
         self._chosen: Any = None
         self._masks: Any = None
         self._started = self._trusts_reset_mask = False
@@ -52,7 +53,7 @@ class VecEnv(vec_env.VecEnv):
         self._reset_options()
         self._started, self._masks = True, info.get("action_mask")
         self.reset_infos = [{} for _ in range(self.num_envs)]
-        _spread(info, range(self.num_envs), self.reset_infos)
+        _spread(info, self._all, self.reset_infos)
         return self._observations.converted(observations)
 
     def step_async(self, actions: NDArray[Any]) -> None:
@@ -62,23 +63,22 @@ class VecEnv(vec_env.VecEnv):
         raw, rewards, terminated, truncated, info = self.vector_env.step(self._chosen)
         observations, rewards = self._observations.converted(raw), np.array(rewards, np.float32)
         dones, self._masks = terminated | truncated, info.get("action_mask")
-        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        infos: list[dict[str, Any]] = list(map(dict.copy, self._blanks))
         ended = dones.nonzero()[0]
         if not _OWN_KEYS.issuperset(info):
-            _spread(info, np.flatnonzero(~dones).tolist() if self._resets_itself else range(self.num_envs), infos)
+            _spread(info, self._all[~dones] if self._resets_itself and len(ended) else self._all, infos)
         if len(ended):
-            rows = ended.tolist()
-            finals = _unbatched(self._observations.converted(info["final_obs"] if self._resets_itself else raw, ended))
-            for row, final, is_terminal in zip(rows, finals, terminated[ended].tolist(), strict=True):
+            finals = self._observations.each_of(info["final_obs"] if self._resets_itself else raw, ended)
+            for row, final, is_terminal in zip(ended.tolist(), finals, terminated[ended].tolist(), strict=True):
                 infos[row]["TimeLimit.truncated"], infos[row]["terminal_observation"] = not is_terminal, final
                 self.reset_infos[row] = {}
             if self._resets_itself:
-                _spread(info.get("final_info", {}), rows, infos)
+                _spread(info.get("final_info", {}), ended, infos)
                 # Gymnasium's RecordEpisodeStatistics reports beside the reset's info.
-                _spread({key: info[key] for key in ("episode", "_episode") if key in info}, rows, infos)
+                _spread({key: info[key] for key in ("episode", "_episode") if key in info}, ended, infos)
             else:
                 observations, info = self._reset_ended(dones, observations)
-            _spread(info, rows, self.reset_infos)
+            _spread(info, ended, self.reset_infos)
         return observations, rewards, dones, infos
 
     def action_masks(self) -> NDArray[np.bool_]:
@@ -112,6 +112,7 @@ class VecEnv(vec_env.VecEnv):
         """`action_masks` and `render` answer for each environment. Any other method is the VectorEnv's, called once."""
         if method_name in ("action_masks", "render"):
             answers: Any = self.action_masks() if method_name == "action_masks" else self.vector_env.render()
+            answers = [None] * self.num_envs if answers is None else answers
             return list(answers) if indices is None else [answers[row] for row in self._rows(indices)]
         method = getattr(self._owner(method_name), method_name)
         self._require_all(f"call {method_name}", indices)
@@ -156,26 +157,22 @@ class VecEnv(vec_env.VecEnv):
             raise ValueError(f"cannot {deed} for indices {indices} alone: the environments are one VectorEnv")
 
 
-def _spread(info: dict[str, Any], rows: Sequence[int], infos: Any) -> None:
+def _spread(info: dict[str, Any], rows: NDArray[np.intp], infos: Any) -> None:
     """Copy a batch's info into those rows' dicts. A key with an underscore says which rows have the key without."""
     for key, values in info.items():
         if key in _OWN_KEYS or (key.startswith("_") and key[1:] in info):
             continue
         present = info.get(f"_{key}")
-        having = rows if present is None else [row for row in rows if present[row]]
+        having = rows if present is None else rows[np.asarray(present, np.bool_)[rows]]
+        places = having.tolist()
         if isinstance(values, dict):
-            each: Any = {row: {} for row in having}
-            _spread(values, having, each)
+            inner: dict[int, Any] = {row: {} for row in places}
+            _spread(values, having, inner)
+            each: Any = inner.values()
         else:
-            each = np.array(values) if isinstance(values, np.ndarray) else values
-        for row in having:
-            infos[row][key] = each[row]
-
-
-def _unbatched(batch: Any) -> list[Any]:
-    if isinstance(batch, dict):
-        return [dict(zip(batch, parts, strict=True)) for parts in zip(*batch.values(), strict=True)]
-    return list(batch)
+            each = values[having] if isinstance(values, np.ndarray) else [values[row] for row in places]
+        for row, value in zip(places, each, strict=True):
+            infos[row][key] = value
 
 
 def _arrays(batch: Any) -> list[NDArray[Any]]:

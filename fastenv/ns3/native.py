@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import cffi
 import numpy as np
+from cffi import recompiler
 
 from fastenv.ns3 import artefacts, toolchain
 from fastenv.ns3.toolchain import NATIVE
@@ -53,9 +54,9 @@ def _compile(draft: Path) -> None:
         raise FileNotFoundError(f"the ns-3 bridge needs Python's headers in {headers}: run `apt install python3-dev`")
     builder = cffi.FFI()
     builder.cdef((NATIVE / "agent.h").read_text() + _FROM_LAYOUT)
-    builder.set_source(_MODULE, '#include "agent.c"\n#include "values.c"')
-    with (source := draft.with_name("module.c")).open("w") as file:
-        builder.emit_c_code(file)
+    source = draft.with_name("module.c")
+    # `emit_c_code` does the same, but prints.
+    recompiler.make_c_source(builder, _MODULE, '#include "agent.c"\n#include "values.c"', str(source))
     options = ["-x", "c", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-D_CFFI_NO_LIMITED_API"]
     includes = [f"-I{folder}" for folder in (NATIVE, headers, np.get_include())]
     command = [toolchain.compiler(), *options, *includes, source, "-o", draft]

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
 from stable_baselines3 import A2C, DQN
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
@@ -18,6 +19,7 @@ from examples.blocksworld_callbacks import blocksworld
 from fastenv.adapters.sb3 import VecEnv
 from fastenv.muzero import GameEnv, GameVectorEnv
 from tests.muzero.own_games import Walk
+from tests.ns3.probing import PROGRAMS
 from tests.processes import output_of
 
 COUNT = 6
@@ -84,6 +86,25 @@ def test_ns3_plays_the_same_in_every_mode():
     assert all(rewards.all() for _, rewards, _, _ in first) and sum(dones.sum() for _, _, dones, _ in first) == 6
 
 
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_make_vec_env_takes_ns3_ais_id():
+    with contextlib.closing(make_vec_env("ns3ai_gym_env/Ns3-v0", 2, env_kwargs={"targetName": "a-plus-b"})) as envs:
+        assert envs.step(envs.reset().sum(axis=1, keepdims=True))[1].tolist() == [1, 1]
+
+
+def test_nested_ns3_spaces_under_sb3s_wrappers():
+    settings = {"mode": "echo", "space": "M,2,a,B,float,1,1,b,T,1,B,uint16_t,1,1", "steps": 2}
+    simulations = fastenv.ns3.VectorEnv(PROGRAMS / "probe.cc", 2, settings=settings, truncate_at_end=True)
+    with contextlib.closing(VecNormalize(VecFrameStack(VecEnv(simulations), 2), norm_obs=False)) as envs:
+        envs.reset()
+        envs.step(np.array([[0.5, 1.2], [-0.5, 70000]]))
+        observations, _, dones, infos = envs.step(np.array([[1.5, 2.7], [-1.5, -4]]))
+    assert dones.all() and all(info["TimeLimit.truncated"] for info in infos)
+    finals = [{"a": [0.5, 1.5], "b/0": [1, 3]}, {"a": [-0.5, -1.5], "b/0": [65535, 0]}]
+    np.testing.assert_equal([info["terminal_observation"] for info in infos], finals)
+    assert not any(map(np.any, observations.values()))
+
+
 class Mirror(gym.Env):
     """Observes its last action, and ends at random."""
 
@@ -108,6 +129,7 @@ SHIFTED, INTEGERS = spaces.Discrete(3, start=-1), spaces.Box(2, 9, (2,), np.uint
     [
         (SHIFTED, 2, 2),
         (INTEGERS, [2.4, 99], [2, 9]),
+        (spaces.Box(-(2**63), 2**63 - 1, (2,), np.int64), [2.0**63, -(2.0**63)], [2**63 - 1024, -(2**63)]),
         (spaces.Box(-1, 1, ()), [0.5], [0.5]),
         (spaces.MultiBinary([2, 2]), [1, 0, 0, 1], [[1, 0], [0, 1]]),
         (spaces.MultiDiscrete([[2, 3]], start=[[4, 0]]), [1, 2], [1, 2]),
