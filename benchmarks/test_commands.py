@@ -117,4 +117,5 @@ tabular.train(fastenv.tcp.model(), "sarsa", episodes=5, seed=np.arange(500_000) 
 
 @pytest.mark.parametrize("line", ["train tcp --episodes 300000", "export tcp", "doctor"])
 def test_seconds(note, folder, line):
+    command(line.replace("300000", "3 --agents 64"), folder)
     note(f"`fastenv {line}`", command(line, folder)[0], unit="s")

@@ -77,7 +77,7 @@ def _reset(model: _Model, start: Any, count: int, seed: int, first: int, stopped
         return BAD_POINTER
     key = random.compiled_episode_key(seed, first)
     stopped[0], fault = batch.each_row(model.rules, batch.reset_row, states, key, 0, count)
-    return fault
+    return int(np.int64(fault))
 
 
 def _step(
@@ -111,7 +111,7 @@ def _step(
         return BAD_ACTION
     extra = actions, random.compiled_episode_key(seed, first), step, successors, rewards, terminated
     stopped[0], fault = batch.each_row(model.rules, batch.step_row, states, extra, 0, count)
-    return fault
+    return int(np.int64(fault))
 
 
 def _write(model: _Model, start: Any, count: int, written: Any, stopped: Any) -> int:
@@ -131,7 +131,7 @@ def _read_states(model: _Model, kernel: Any, start: Any, count: int, results: An
     if not (_is_there(states) and _is_there(results) and _apart(_span(states), _span(results))):
         return BAD_POINTER
     stopped[0], fault = batch.each_row(model.rules, kernel, states, extra, 0, count)
-    return fault
+    return int(np.int64(fault))
 
 
 def _in_range(first: int, count: int) -> bool:

@@ -10,12 +10,13 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from fastenv.export.compiling import Compiled, compiled_kernels
 from fastenv.export.entries import Entry
 from fastenv.export.interface import define_interface, entry_symbol
 from fastenv.export.processors import INSTRUCTION_SETS
 from fastenv.export.runtime import define_runtime
 from fastenv.export.statuses import RAISED
-from fastenv.inlining.constants import compile_with, lowered
+from fastenv.inlining.constants import lowered
 from fastenv.model import Model
 
 MOST_PARAMS_BYTES = 2**28
@@ -34,7 +35,8 @@ def object_files(model: Model, entries: dict[str, Entry], prefix: str, layout: i
 
 def _linked(model: Model, entries: dict[str, Entry]) -> Any:
     context = cpu_target.target_context
-    results = [compile_with(model, entry.kernel, entry.constants, *entry.arguments)[0] for entry in entries.values()]
+    compiled, kernels = compiled_kernels(model, entries)
+    context.refresh()  # with kernels from the cache, Numba has not yet loaded how to lower constants
     module = context.create_module("entries")
     arrays: dict[int, Any] = {}
     kept = []
@@ -49,13 +51,11 @@ def _linked(model: Model, entries: dict[str, Entry]) -> Any:
             arrays[id(array)].align = 64
         return arrays[id(array)]
 
-    for (name, entry), result in zip(entries.items(), results, strict=True):
-        _define(context, module, entry_symbol(name, "any"), entry, result, address_of)
+    for name, entry in entries.items():
+        _define(context, module, entry_symbol(name, "any"), entry, kernels[name], address_of)
     define_runtime(module)
     whole = llvm.parse_assembly(str(module))
-    for library in dict.fromkeys(result.library for result in results):
-        whole.link_in(llvm.parse_assembly(library.get_llvm_str()))
-    _require_no_addresses(model, whole)
+    whole.link_in(compiled)
     return whole
 
 
@@ -63,17 +63,16 @@ def _c_type(entry: Entry) -> Any:
     return ir.FunctionType(_INT, map(cpu_target.target_context.get_value_type, entry.arguments))
 
 
-def _define(context: Any, module: Any, name: str, entry: Entry, result: Any, address_of: Any) -> None:
+def _define(context: Any, module: Any, name: str, entry: Entry, kernel: Compiled, address_of: Any) -> None:
     """A function with C's calling convention, which passes the model to the kernel. Its last argument may be NULL."""
-    function, signature = ir.Function(module, _c_type(entry), name), result.signature
+    function = ir.Function(module, _c_type(entry), name)
     builder = ir.IRBuilder(function.append_basic_block())
     (*given, failed_row), stopped = function.args, builder.alloca(_SIZE)
-    arguments = lowered(context, builder, signature.args[0], entry.constants, address_of), *given, stopped
-    kernel = context.declare_function(module, result.fndesc)
-    status, fault = context.call_conv.call_function(builder, kernel, signature.return_type, signature.args, arguments)
+    arguments = lowered(context, builder, kernel.arguments[0], entry.constants, address_of), *given, stopped
+    callee = ir.Function(module, context.call_conv.get_function_type(types.int64, kernel.arguments), kernel.symbol)
+    status, fault = context.call_conv.call_function(builder, callee, types.int64, kernel.arguments, arguments)
     with builder.if_then(cgutils.is_not_null(builder, failed_row)):
         builder.store(builder.load(stopped), failed_row)
-    fault = context.cast(builder, fault, signature.return_type, types.int64)
     narrowed = builder.trunc(fault, _INT)
     too_wide = builder.icmp_signed("!=", builder.sext(narrowed, _SIZE), fault)
     builder.ret(builder.select(builder.or_(status.is_error, too_wide), _INT(RAISED), narrowed))
@@ -114,15 +113,6 @@ def _machine(module: Any, features: tuple[str, ...]) -> Any:
     return llvm.Target.from_triple(module.triple).create_target_machine(
         features=",".join(f"+{feature}" for feature in features), opt=3, reloc="pic", codemodel="default"
     )
-
-
-def _require_no_addresses(model: Model, module: Any) -> None:
-    """Before optimising, which would turn an address into a number like any other."""
-    if any(value.name.startswith("numba.dynamic.globals") for value in module.global_variables):
-        raise ValueError(
-            f"{model.name} reads a global array of more than 1 MB, or a C function, through an address in this "
-            "process, so it cannot be exported: pass arrays in params"
-        )
 
 
 def _require_no_python(model: Model, module: Any) -> None:

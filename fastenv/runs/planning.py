@@ -94,7 +94,8 @@ def _requests(
 
 def _default_agents(named: NamedModel, options: Mapping[str, Any]) -> int:
     """An agent learns the same whatever their number, so fewer of them only widen the intervals."""
-    one = Request.of(named, ORIGINAL_ALGORITHMS[0], **{**options, "agents": 1, "agent": 0, "q": None})
+    alone: dict[str, Any] = {**options, "agents": 1, "agent": 0, "q": None}
+    one = Request.of(named, ORIGINAL_ALGORITHMS[0], **alone)
     usual = agents = max(1, DEFAULT_ENVIRONMENTS // one.settings.envs)
     reported = checks.whole_number("agent", options.get("agent", 0))
     while agents * one.bytes_per_agent > MOST_DEFAULT_BYTES and agents // 2 > reported:

@@ -17,6 +17,7 @@ from fastenv.cli import main
 from fastenv.export import processors
 from fastenv.export.source import identifier
 from fastenv.model import random
+from tests import processes
 from tests.export.loading import Library
 from tests.runs.limits import files_of_at_most
 
@@ -204,6 +205,21 @@ def test_only_an_earlier_export_is_replaced(swing, tmp_path):
             export.library(SWING, tmp_path, name="own")
         assert (tmp_path / name).read_text() == "mine"
         (tmp_path / name).unlink()
+
+
+def test_another_process_exports_other_params_without_compiling(swing, tmp_path):
+    program = f"""
+        import dataclasses
+        from fastenv import export
+        from fastenv.export import compiling
+        from tests.export import test_library as tests
+
+        compiling.compile_with = None
+        params = tests.SWING.params._replace(pushes=tests.SWING.params.pushes + 1, scale=tests.np.float32(0.7))
+        tests.SWING = dataclasses.replace(tests.SWING, params=params)
+        tests.assert_as_batch(tests.Library(export.library(tests.SWING, {str(tmp_path)!r})))
+    """
+    processes.output_of(program)
 
 
 def test_a_full_disk_leaves_an_earlier_export_whole(tmp_path):
