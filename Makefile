@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-long test-ns3-debian test-gpu bench bench-muzero
+.PHONY: run test test-long test-bounds test-ns3-debian test-gpu bench bench-muzero
 
 run: $(VENV)/.run
 	$(BIN)/fastenv train tcp
@@ -17,6 +17,10 @@ test: $(VENV)/.dev
 test-long: $(VENV)/.dev $(VENV)/.bench
 	$(BIN)/pytest -m long -n auto --dist loadfile
 	$(BIN)/python benchmarks/peers/jax_tcp.py check
+
+# Every index of every kernel is checked, the explicit vectors' too.
+test-bounds: $(VENV)/.dev
+	NUMBA_BOUNDSCHECK=1 FASTENV_CACHE_DIR="$(CURDIR)/.cache/kernels-bounds" $(BIN)/pytest -n auto --dist loadfile
 
 # Needs Debian's libns3-dev, and TREE set to the ns-3.37 folder that `apt source ns3` unpacks.
 test-ns3-debian: $(VENV)/.dev

@@ -61,7 +61,7 @@ def _word_at(mask: Mask, first: int) -> int:
 
 def _native_packed(_typing: Any, mask: Any, _first: Any) -> Any:
     def emit(context: Any, builder: Any, _call: Any, values: Any) -> Any:
-        flags = load_vector(builder, element_pointer(context, builder, mask, *values), _WORD)
+        flags = load_vector(builder, element_pointer(context, builder, mask, *values, _WORD), _WORD)
         word = builder.bitcast(builder.icmp_unsigned("!=", flags, flags.type(None)), ir.IntType(_WORD))
         return builder.zext(word, ir.IntType(64))
 

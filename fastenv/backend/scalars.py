@@ -77,7 +77,7 @@ def _spread_bits(_typing: Any, flags: Any, _first: Any, _word: Any, count: Any) 
                 builder.bitcast(piece, ir.VectorType(ir.IntType(1), size)), ir.VectorType(ir.IntType(8), size)
             )
             start = builder.add(values[1], values[1].type(done))
-            store_vector(builder, element_pointer(context, builder, flags, values[0], start), lanes)
+            store_vector(builder, element_pointer(context, builder, flags, values[0], start, size), lanes)
             done += size
 
     return types.none(flags, types.int64, types.int64, count), emit

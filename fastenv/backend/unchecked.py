@@ -135,7 +135,10 @@ def _flat_row(_typing: Any, array: Any, _index: Any) -> Any:
             context.make_array(array)(context, builder, values[0]),
             context.make_array(row_type)(context, builder),
         )
-        size = functools.reduce(builder.mul, cgutils.unpack_tuple(builder, whole.shape)[1:], _SIZE(1))
+        rows, *lengths = cgutils.unpack_tuple(builder, whole.shape)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, values[1], rows)
+        size = functools.reduce(builder.mul, lengths, _SIZE(1))
         data = builder.gep(whole.data, [builder.mul(values[1], size)])
         context.populate_array(
             row, data=data, shape=[size], strides=[whole.itemsize], itemsize=whole.itemsize, meminfo=None

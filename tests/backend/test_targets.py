@@ -53,5 +53,4 @@ def test_without_the_compiler(tmp_path):
 
 
 def test_with_bounds_checks(tmp_path):
-    overrun = "pytest.raises(IndexError, fastenv.backend.call, lambda array: array[3], numpy.zeros(3))"
-    assert_same_results(tmp_path, f"import fastenv, pytest; {overrun}", NUMBA_BOUNDSCHECK=1)
+    assert_same_results(tmp_path, "from tests.backend import overruns; overruns.check()", NUMBA_BOUNDSCHECK=1)

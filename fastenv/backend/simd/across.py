@@ -21,7 +21,7 @@ from fastenv.backend.simd.lanes import (
     shuffle,
     where,
 )
-from fastenv.backend.simd.memory import element_pointer
+from fastenv.backend.simd.memory import check_lanes, element_pointer
 from fastenv.backend.snapshot import primitive
 
 
@@ -104,7 +104,8 @@ def first_true(condition: Lanes) -> int:
 def _store_where(_typing: Any, array: Any, at: Any, condition: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _call: Any, values: Any) -> None:
         vector = as_lanes(context, builder, values[3], value, LanesType(array.dtype, at.width))
-        start = builder.bitcast(element_pointer(context, builder, array, *values[:2]), vector.type.as_pointer())
+        check_lanes(context, builder, array, *values[:3])
+        start = builder.bitcast(element_pointer(context, builder, array, *values[:2], 0), vector.type.as_pointer())
         name = f"llvm.masked.store.v{at.width}{vector.type.element.intrinsic_name}.p0"
         call_llvm(builder, name, ir.VoidType(), vector, start, I32(1), values[2])
 

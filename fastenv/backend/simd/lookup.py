@@ -91,11 +91,14 @@ def _load_each(builder: Any, start: Any, index: Any) -> Any:
 def _entries(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
     """`array[index]`, as 32-bit words."""
     width, bits = index.type.count, array_type.dtype.bitwidth
-    start = element_pointer(context, builder, array_type, array, I32(0))
+    start = element_pointer(context, builder, array_type, array, I32(0), 0)
     if width > isa.WIDTH:
         halves = [shuffle(builder, index, index, range(first, first + width // 2)) for first in (0, width // 2)]
         lower, upper = (_entries(context, builder, array_type, array, half) for half in halves)
         return shuffle(builder, lower, upper, range(width))
+    for lane in map(I32, range(width if context.enable_boundscheck else 0)):  # a permute would wrap round
+        position = builder.zext(builder.extract_element(index, lane), ir.IntType(64))
+        element_pointer(context, builder, array_type, array, position)
     if not isa.AVX2 or width < isa.WIDTH:
         return _load_each(builder, start, index)
     vectors = array_type.length * bits // 8 // _VECTOR_BYTES

@@ -58,8 +58,20 @@ def _layout(fields: tuple[tuple[str, Any], ...]) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(layout, align=True)))
 
 
-def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int = 1) -> Any:
+    """The first of `count` elements of a contiguous array. With NUMBA_BOUNDSCHECK, all must be inside it."""
+    whole = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck and count:
+        for end in (index, builder.add(index, index.type(count - 1))):
+            cgutils.do_boundscheck(context, builder, end, whole.nitems)
+    return builder.gep(whole.data, [index])
+
+
+def check_lanes(context: Any, builder: Any, array_type: Any, array: Any, start: Any, chosen: Any) -> None:
+    """With NUMBA_BOUNDSCHECK, the lanes that a masked store writes must be inside the array."""
+    for lane in range(chosen.type.count if context.enable_boundscheck else 0):
+        with builder.if_then(builder.extract_element(chosen, I32(lane))):
+            element_pointer(context, builder, array_type, array, builder.add(start, start.type(lane)))
 
 
 def load_vector(builder: Any, pointer: Any, width: int) -> Any:
@@ -93,7 +105,7 @@ def _(array: Any, at: Any) -> Any:
 @lower_builtin(operator.getitem, types.Buffer, SpanType)
 def _load(context: Any, builder: Any, call: Any, values: Any) -> Any:
     array, at = call.args
-    vector = load_vector(builder, element_pointer(context, builder, array, *values), at.width)
+    vector = load_vector(builder, element_pointer(context, builder, array, *values, at.width), at.width)
     return as_lanes(context, builder, vector, LanesType(types.uint8, at.width), call.return_type)
 
 
@@ -106,14 +118,16 @@ def _(array: Any, at: Any, _value: Any) -> Any:
 def _store(context: Any, builder: Any, call: Any, values: Any) -> Any:
     array, at, source = call.args
     vector = _as_stored(context, builder, values[2], source, array.dtype, at.width)
-    store_vector(builder, element_pointer(context, builder, array, *values[:2]), vector)
+    store_vector(builder, element_pointer(context, builder, array, *values[:2], at.width), vector)
     return context.get_dummy_value()
 
 
 def _store_what_fits(context: Any, builder: Any, array_type: Any, array: Any, start: Any, vector: Any) -> None:
     count = vector.type.count
     room = builder.sub(context.make_array(array_type)(context, builder, array).nitems, start)
-    pointer = element_pointer(context, builder, array_type, array, start)
+    pointer = element_pointer(context, builder, array_type, array, start, 0)
+    if context.enable_boundscheck:  # it may start past the end, but not before the beginning
+        cgutils.do_boundscheck(context, builder, start, start.type(2**63 - 1))
     with builder.if_else(builder.icmp_signed(">=", room, room.type(count)), likely=True) as (whole, part):
         with whole:
             store_vector(builder, pointer, vector)
@@ -195,7 +209,7 @@ def _append_lanes(_typing: Any, queue: Any, _count: Any, condition: Any, _first:
         for offset in range(0, condition.width, width):
             part = shuffle(builder, values[2], values[2], range(offset, offset + width))
             first = splat(builder, builder.add(builder.trunc(values[3], I32), I32(offset)), width)
-            end = element_pointer(context, builder, queue, values[0], count)
+            end = element_pointer(context, builder, queue, values[0], count, width)
             store_vector(builder, end, builder.add(_positions(builder, part), first))
             count = builder.add(
                 count, builder.ctpop(builder.zext(builder.bitcast(part, ir.IntType(width)), count.type))

@@ -68,10 +68,10 @@ def _load_rows(_typing: Any, table: Any, starts: Any, at: Any, out: Any) -> Any:
             for lane in range(width):
                 start = element_pointer(context, builder, starts, values[1], builder.add(first_lane, _SIZE(lane)))
                 cell = builder.add(builder.zext(builder.load(start), _SIZE), first_column)
-                rows.append(element_pointer(context, builder, table, values[0], cell))
+                rows.append(element_pointer(context, builder, table, values[0], cell, count))
             for offset, vector in enumerate(_transposed(builder, rows, count)):
                 column = builder.mul(builder.add(first_column, _SIZE(offset)), _SIZE(lanes))
-                target = element_pointer(context, builder, out, values[3], builder.add(column, first_lane))
+                target = element_pointer(context, builder, out, values[3], builder.add(column, first_lane), width)
                 store_vector(builder, target, vector)
 
         for part in range(0, at.width, width):
