@@ -60,24 +60,6 @@ __all__ = [
     "toytext",
 ]
 
-_SUBPACKAGES = (
-    "adapters",
-    "batch",
-    "cuda",
-    "export",
-    "games",
-    "golog",
-    "mcts",
-    "model",
-    "muzero",
-    "ns3",
-    "plots",
-    "runs",
-    "sweeps",
-    "tabular",
-    "tcp",
-    "toytext",
-)
 _HOMES = {
     "Env": ".vector",
     "Finite": ".model",
@@ -91,6 +73,6 @@ _HOMES = {
     "sweep": ".sweeps",
 }
 
-__getattr__, __dir__ = lazy.attributes(__name__, _HOMES, _SUBPACKAGES)
+__getattr__, __dir__ = lazy.attributes(__name__, _HOMES)
 
 register_ids()

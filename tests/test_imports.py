@@ -14,8 +14,14 @@ def test_importing_the_package_is_light():
 
 def test_public_names_load_on_first_use():
     assert all(getattr(fastenv, name) for name in fastenv.__all__)
-    with pytest.raises(AttributeError, match="no attribute 'rollouts_'"):
-        _ = fastenv.rollouts_
+    for name in ("rollouts_", "__main__"):
+        with pytest.raises(AttributeError, match=f"no attribute '{name}'"):
+            getattr(fastenv, name)
+
+
+def test_every_subpackage_loads_on_first_use():
+    script = "import fastenv; print(fastenv.tables.tabulate.__name__, fastenv.doctor.examine.__name__)"
+    assert output_of(script) == "tabulate examine"
 
 
 def test_no_golog_version_is_called_out_of_date():

@@ -9,4 +9,4 @@ if TYPE_CHECKING:
 
 __all__ = ["sb3"]
 
-__getattr__, __dir__ = lazy.attributes(__name__, {}, __all__)
+__getattr__, __dir__ = lazy.attributes(__name__, {})

@@ -19,4 +19,4 @@ _APPLICATIONS = {
 __all__ = ["GologAction", "GologError", "GologFluent", "GologModel", "GologState", "from_python", "load", "loads"]
 __all__ += _APPLICATIONS
 
-__getattr__, __dir__ = lazy.attributes(__name__, _APPLICATIONS, ["domains"])
+__getattr__, __dir__ = lazy.attributes(__name__, _APPLICATIONS)
