@@ -2,18 +2,21 @@
 
 import math
 import operator
-import os
 import secrets
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv import limits
+
 SEEDS = 2**64
+_LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 
 def whole_number(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int:
+    if type(value) is int and least <= value <= most:
+        return value
     try:
         number = operator.index(value)
     except TypeError:
@@ -51,6 +54,8 @@ def fractions(name: str, values: Any) -> NDArray[np.float64]:
 
 
 def fraction(name: str, value: Any) -> float:
+    if type(value) in (int, float) and 0 <= value <= 1:
+        return float(value)
     array = fractions(name, value)
     if array.ndim:
         raise ValueError(f"{name} must be one number, not an array of shape {array.shape}")
@@ -59,12 +64,14 @@ def fraction(name: str, value: Any) -> float:
 
 def reward(name: str, value: Any) -> float:
     array = numbers(name, value)
-    if array.ndim or not abs(float(array)) <= float(np.finfo(np.float32).max):
+    if array.ndim or not abs(float(array)) <= _LARGEST_REWARD:
         raise ValueError(f"{name} is {value}, but it must be one finite float32")
     return float(array)
 
 
 def real_number(name: str, value: Any, least: float = -math.inf) -> float:
+    if type(value) in (int, float) and least <= value and abs(value) < 2**63:
+        return float(value)
     array = numbers(name, value)
     if array.ndim or not (np.isfinite(array) and array >= least):
         raise ValueError(
@@ -80,9 +87,11 @@ def action_array(name: str, values: Any, length: int, num_actions: int) -> NDArr
         raise ValueError(f"{name} must have shape ({length},), not {array.shape}")
     if array.dtype.kind == "f" and length:
         raise TypeError(f"{name} must be integers, not {array.dtype}")
-    outside = (array < 0) | (array >= num_actions)
-    refuse_where(outside, name, array, f"an action is from 0 to {num_actions - 1}")
-    return np.require(array, np.int64, ("C", "A"))
+    actions = array if array.dtype == np.int64 and array.flags.carray else array.astype(np.int64)
+    unsigned = actions.view(np.uint64)
+    if length and unsigned.item(unsigned.argmax()) >= num_actions:  # several times faster than `max`
+        refuse_where(unsigned >= num_actions, name, array, f"an action is from 0 to {num_actions - 1}")
+    return actions
 
 
 def refuse_where(wrong: Any, name: str, array: NDArray[Any], expectation: str) -> None:
@@ -95,18 +104,7 @@ def refuse_where(wrong: Any, name: str, array: NDArray[Any], expectation: str) -
 
 def require_memory(size: int, what: str, advice: str) -> None:
     """Refuse a job that cannot fit, before the kernel's out-of-memory killer ends it halfway."""
-    if size > 2**26 and size > (limit := _memory_limit()):
+    if size > 2**26 and size > (limit := limits.free_memory()):
         raise MemoryError(
             f"{what} would take {size / 1e9:,.1f} GB, but only {limit / 1e9:,.1f} GB of memory is free: {advice}"
         )
-
-
-def _memory_limit() -> int:
-    import psutil
-
-    limit = int(psutil.virtual_memory().available)
-    # In a container, the host's figure is far too high.
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        if os.access(path, os.R_OK) and (text := Path(path).read_text().strip()).isdigit():
-            limit = min(limit, int(text))
-    return limit

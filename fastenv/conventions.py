@@ -30,11 +30,14 @@ def require_host_arrays(envs: VectorEnv, purpose: str) -> None:
 
 def seeds(seed: Any, num_envs: int) -> tuple[NDArray[np.bool_], NDArray[np.uint64]]:
     """Which environments `reset(seed=seed)` seeds, and with what."""
-    if np.ndim(seed) == 0:
+    if seed is None or type(seed) is int or np.ndim(seed) == 0:
         first = 0 if seed is None else checks.whole_number("seed", seed, 0, checks.SEEDS - num_envs)
         return np.full(num_envs, seed is not None), np.arange(num_envs, dtype=np.uint64) + first
     if len(seed) != num_envs:
         raise ValueError(f"there are {len(seed):,} seeds for {num_envs:,} environments")
+    if isinstance(seed, np.ndarray) and seed.ndim == 1 and seed.dtype.kind in "iu":
+        checks.refuse_where(seed < 0, "seed", seed, "it must be at least 0")
+        return np.ones(num_envs, np.bool_), seed.astype(np.uint64)
     numbers = [0 if each is None else checks.seed_or_entropy(each) for each in seed]
     return np.array([each is not None for each in seed]), np.array(numbers, np.uint64)
 

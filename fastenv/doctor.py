@@ -17,7 +17,7 @@ _LIBRARIES = ("numpy", "numba", "llvmlite", "gymnasium")
 EXTRAS = {
     "atari": ["ale-py"],
     "cuda": ["cuda-core", "numba-cuda"],
-    "muzero": ["safetensors", "torch"],
+    "muzero": ["filelock", "safetensors", "torch"],
     "ray": ["ray"],
     "sb3": ["sb3-contrib", "stable-baselines3"],
 }

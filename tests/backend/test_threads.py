@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from fastenv.backend.threads import budgets, deferred_interrupt, run_tasks
-from tests.processes import finish, start
+from fastenv.backend.threads import budgets, crew, deferred_interrupt, run_tasks, shares
+from tests.processes import finish, output_of, start
 
 
 def test_every_piece_of_every_task_is_reported():
@@ -38,6 +38,40 @@ def test_budgets_follow_the_time_taken(monkeypatch):
         now += budget * cost
         seen.append(budget)
     assert seen == [1, 16, 256, 1024, 1024, 1, 1]
+
+
+def test_budgets_of_a_kernel_that_returns_early_stop_growing():
+    assert list(itertools.islice(budgets(9, seconds=1e9, most=200), 4)) == [9, 144, 200, 200]
+    assert max(itertools.islice(budgets(1, seconds=1e9), 99)) < 2**62
+
+
+def test_shares_are_even_and_leave_nothing_out():
+    assert shares(7, 3, first=10) == [range(10, 12), range(12, 14), range(14, 17)]
+    assert list(map(len, shares(2, 3))) == [0, 1, 1]
+
+
+def test_a_crew_keeps_each_member_on_a_thread_of_its_own():
+    members, before = [[], [], []], threading.active_count()
+    with crew(members) as on_each:
+        for number in range(2):
+            on_each(lambda member, number: member.append((number, threading.get_ident())), number)
+            assert [member[-1][0] for member in members] == [number] * 3
+    assert len({thread for member in members for _, thread in member}) == 3
+    assert threading.active_count() == before
+
+
+def test_threads_start_after_the_main_one_has_ended():
+    script = """
+        import threading
+        from fastenv.backend.threads import run_tasks
+
+        def late():
+            threading.main_thread().join()
+            print(run_tasks([iter([1])] * 2, 2, lambda _: None))
+
+        threading.Thread(target=late).start()
+    """
+    assert output_of(script) == "True"
 
 
 def test_a_deferred_interrupt_is_noted_and_the_handler_restored():

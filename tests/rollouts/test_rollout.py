@@ -211,5 +211,5 @@ def test_bad_input(model, arguments, error, message):
 
 
 def test_trajectories_too_large_for_memory():
-    with mock.patch("fastenv.checks._memory_limit", return_value=10**8), pytest.raises(MemoryError, match=r"0\.2 GB"):
+    with mock.patch("fastenv.limits.free_memory", return_value=10**8), pytest.raises(MemoryError, match=r"0\.2 GB"):
         rollout(CLIENT, episodes=10**6, trajectories=True)
