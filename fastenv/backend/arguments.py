@@ -86,19 +86,30 @@ register_model(FunctionType)(models.OpaqueModel)
 
 def describe(value: Any, functions: list[Snapshot]) -> Hashable:
     """All that `numba_type` depends on, the same in every process. Adds the functions met to `functions`."""
-    if isinstance(value, np.ndarray):
-        size = len(value) if isinstance(value, Sized) else None
-        return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable, size
-    if isinstance(value, tuple):
-        return getattr(value, "_fields", None), *[describe(item, functions) for item in value]
-    if isinstance(value, Snapshot | python_types.FunctionType):
-        functions.append(_snapshot(value))
-        return functions[-1].fingerprint
-    if isinstance(value, Constant):
-        return int(value)
-    if isinstance(value, np.void):
-        return value.dtype
-    return "uint64" if type(value) is int and value >= 2**63 else type(value).__name__
+    return _describe_each((value,), functions)[0]
+
+
+def _describe_each(values: tuple[Any, ...], functions: list[Snapshot]) -> list[Hashable]:
+    """Every small public call pays for this, so there is no call for an item that is not a tuple."""
+    found: list[Hashable] = []
+    for value in values:
+        kind = type(value)
+        if kind is Snapshot or kind is python_types.FunctionType:
+            snapshot = value if kind is Snapshot else library_snapshot(value)
+            functions.append(snapshot)
+            found.append(snapshot.fingerprint)
+        elif kind is int:
+            found.append("int" if value < 2**63 else "uint64")
+        elif kind is Constant:
+            found.append(int(value))
+        elif issubclass(kind, np.ndarray):
+            flags = value.flags
+            found.append((value.dtype, value.ndim, flags.c_contiguous, flags.writeable, kind is Sized and len(value)))
+        elif issubclass(kind, tuple):
+            found.append((getattr(value, "_fields", None), *_describe_each(value, functions)))
+        else:
+            found.append(value.dtype if issubclass(kind, np.void) else kind.__name__)
+    return found
 
 
 def numba_type(value: Any, allocates: bool) -> Any:

@@ -20,10 +20,29 @@ from numba.core.registry import cpu_target
 from fastenv.storage import cache_folder
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
+# Those of Numba's that change machine code.
+_SETTINGS = (
+    "BOUNDSCHECK",
+    "DEBUGINFO_DEFAULT",
+    "DEBUG_JIT",
+    "DEBUG_NRT",
+    "EXTEND_VARIABLE_LIFETIMES",
+    "FULL_TRACEBACKS",
+    "LLVM_REFPRUNE_FLAGS",
+    "LLVM_REFPRUNE_PASS",
+    "LOOP_VECTORIZE",
+    "OPT",
+    "SLP_VECTORIZE",
+    "USING_SVML",
+)
+_settings_seen: set[str] = set()
 
 
 def key(description: Any) -> str:
-    return hashlib.sha256(repr((_toolchain(), description)).encode()).hexdigest()[:32]
+    """Numba reads its settings again for each function, and a kernel inlines helpers compiled under earlier ones."""
+    numba.config.reload_config()
+    _settings_seen.add(repr([getattr(numba.config, setting) for setting in _SETTINGS]))
+    return hashlib.sha256(repr((_toolchain(), sorted(_settings_seen), description)).encode()).hexdigest()[:32]
 
 
 def load(name: str) -> Any:
@@ -52,13 +71,11 @@ def _checksum(name: str, payload: bytes) -> bytes:
 
 @functools.cache
 def _toolchain() -> tuple[Any, ...]:
-    """All that shapes machine code besides the kernel and its arguments."""
+    """All that shapes machine code besides the kernel, its arguments and the settings."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    settings = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
     return (
         hashlib.sha256(sources).hexdigest(),
         sys.version,
         [package.__version__ for package in (np, numba, llvmlite)],
-        [str(getattr(numba.config, setting)) for setting in settings],
         cpu_target.target_context.codegen().magic_tuple(),
     )

@@ -12,6 +12,7 @@ import sys
 import types
 import uuid
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -22,7 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Numba has its own implementations of these packages' functions, and their versions are in the cache key.
 _KNOWN_PACKAGES = sys.stdlib_module_names | {"numba", "numpy"}
-_SCALARS = (bool, int, float, complex, str, bytes, np.generic, np.dtype, type(None), type(...), slice)
+_SCALARS = (bool, int, float, complex, str, bytes, np.dtype, type(None), type(...), slice)
 
 
 def primitive(native: Callable[..., Any]) -> Callable[[F], F]:
@@ -81,6 +82,8 @@ class Snapshot:
         """Add a value to the fingerprint, and return what stands for it in the compiled copy."""
         if isinstance(value, enum.Enum):
             self._parts.append(repr(value))
+        elif isinstance(value, np.generic):  # how it prints depends on NumPy's options
+            self._parts.append(f"{value.dtype} {value.tobytes().hex()}")
         elif isinstance(value, _SCALARS):
             self._parts.append(f"{type(value).__name__} {value!r}")
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -93,7 +96,7 @@ class Snapshot:
             members = getattr(value, "__members__", None), getattr(value, "_fields", None)
             self._parts.append(f"{value.__name__} {members} {getattr(value, '_field_defaults', '')}")
         elif isinstance(value, types.FunctionType) and hasattr(value, "intrinsic"):
-            self._parts.append(f"{value.__module__}.{value.__name__}")
+            self._parts.append(f"{value.__name__} {_source_digest(value.__code__.co_filename)}")
             return value.intrinsic
         elif _is_known(value):
             self._parts.append(f"{getattr(value, '__module__', '')}.{value.__name__}")
@@ -190,6 +193,12 @@ def _is_known(value: Any) -> bool:
     home = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
     named = hasattr(value, "__name__") and not hasattr(value, "py_func")
     return named and isinstance(home, str) and home.partition(".")[0] in _KNOWN_PACKAGES
+
+
+@functools.cache
+def _source_digest(file: str) -> str:
+    """A primitive's compiled form is whatever the code beside it emits."""
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:

@@ -102,9 +102,29 @@ def double(number):
     return 2 * number
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:999] + b"\xff\x01" + data[1001:]]
-)
+def flipped(data, place):
+    return data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
+
+
+DAMAGE = {
+    "emptied": lambda data: b"",
+    "cut short": lambda data: data[:-9],
+    "zeroed": lambda data: bytes(len(data)),
+    "a page of zeros": lambda data: data[:512] + bytes(512) + data[1024:],
+    "lengthened": lambda data: data + b"\0",
+    "a bit of the checksum": lambda data: flipped(data, 0),
+    "a bit of the code": lambda data: flipped(data, 999),
+}
+
+
+def test_another_kernels_file_is_not_loaded(afresh):
+    assert afresh(double, 4) == (8, True) and afresh(double, 4.5) == (9, True)
+    first, second = cache.cache_folder().iterdir()
+    second.write_bytes(first.read_bytes())
+    assert sorted([afresh(double, 4)[1], afresh(double, 4.5)[1]]) == [False, True]
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
 def test_a_damaged_file_is_replaced(afresh, damage):
     assert afresh(double, 4) == (8, True)
     (file,) = cache.cache_folder().iterdir()
@@ -166,6 +186,89 @@ def test_no_edit_is_stale(afresh, edit):
     assert run(SOURCE) == (55, True)
     assert run(SOURCE.replace(edit, f"{edit}00")) == (55 + 99 * number, True)
     assert run(SOURCE) == (55, False)
+
+
+def test_a_record_is_told_apart_by_more_than_numpy_prints(afresh):
+    def reading(value):
+        record = np.array([(value,)], [("value", np.float64)])[0]
+        return lambda: record["value"]
+
+    with np.printoptions(legacy="1.13"):
+        assert [afresh(reading(value)) for value in (1, 1 + 1e-14)] == [(1, True), (1 + 1e-14, True)]
+
+
+def test_an_edit_to_a_primitive_outside_the_back_end_is_not_stale(tmp_path):
+    source = """
+from numba import types
+from fastenv import backend
+from fastenv.backend.snapshot import primitive
+
+@primitive(lambda typing: (types.int64(), lambda context, *_: context.get_constant(types.int64, NUMBER)))
+def number():
+    pass
+
+print(backend.call(lambda: number()))
+"""
+    for number in ("1", "2"):
+        (tmp_path / "main.py").write_text(source.replace("NUMBER", number))
+        assert output_of(tmp_path / "main.py", FASTENV_CACHE_DIR=tmp_path) == number
+
+
+def test_a_setting_made_after_numbas_import_does_not_reach_later_processes(tmp_path):
+    script = """
+        import os, numpy as np
+        from fastenv import backend
+        os.environ.update({settings})
+        try:
+            print(backend.call(lambda array: array[3], np.arange(9)[:2]))
+        except IndexError:
+            print("checked")
+    """
+    for settings, expected in (({"NUMBA_BOUNDSCHECK": "1"}, "checked"), ({}, "3")):
+        assert output_of(script.format(settings=settings), FASTENV_CACHE_DIR=tmp_path, NUMBA_BOUNDSCHECK=0) == expected
+
+
+def test_code_that_needs_more_than_itself_works_in_the_next_process(tmp_path):
+    script = """
+        from fastenv import backend
+
+        def hashes(number):  # Numba links its secret only when it imports its compiler
+            return hash("abc"[number % 2 :]) != 0
+
+        def even(number):
+            if number == 0:
+                return 1
+            return odd(number - 1)
+
+        def odd(number):
+            if number == 0:
+                return 0
+            return even(number - 1)
+
+        def prints(number):
+            print("at", number)
+            return 2
+
+        def raises(number):
+            if number:
+                raise ValueError("not", number)
+
+        for helper in (hashes, even, prints, raises):
+            try:
+                print(backend.call((lambda helper: lambda number: helper(number))(helper), 6))
+            except ValueError as error:
+                print(*error.args)
+        print(backend.statistics.loaded)
+    """
+    for loaded in (0, 3):
+        assert output_of(script, FASTENV_CACHE_DIR=tmp_path).splitlines() == [
+            "True",
+            "1",
+            "at 6",
+            "2",
+            "not 6",
+            str(loaded),
+        ]
 
 
 def test_a_global_named_like_an_attribute_is_not_read(afresh):
