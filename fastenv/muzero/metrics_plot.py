@@ -1,6 +1,5 @@
 """A picture of a run's metrics.csv."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,9 +38,9 @@ def read_metrics(path: Path) -> dict[str, NDArray[np.float64]]:
         if name not in names:
             raise sheet.error(sheet.header, f"there is no column {name}")
         place = names.index(name)
-        columns[name] = np.array(
-            [sheet.number(row, place, name) if row.cell(place) else math.nan for row in rows], float
-        )
+        filled = np.array([bool(cell) for cell in sheet.column(rows, place)], np.bool_)
+        columns[name] = np.full(len(rows), np.nan)
+        columns[name][filled] = sheet.numbers(rows[filled], place, name)
     return columns
 
 
