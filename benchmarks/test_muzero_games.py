@@ -35,7 +35,7 @@ def gymnasium_rate(name):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("name", ["CartPole-v1", "ALE/DonkeyKong-v5"])
+@pytest.mark.parametrize("name", ["CartPole-v1", "Taxi-v4", "ALE/DonkeyKong-v5"])
 def test_step(race, name):
     with vector_env(name, ENVS) as envs:
         work = f"`GameVectorEnv.step`, {ENVS} × {name}, {envs.workers} workers"

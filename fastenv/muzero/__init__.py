@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fastenv.muzero.env_game import as_game as as_game
     from fastenv.muzero.game_env import GameEnv as GameEnv
     from fastenv.muzero.game_vector import GameVectorEnv as GameVectorEnv
+    from fastenv.muzero.game_vector import vector_env as vector_env
     from fastenv.muzero.matches import Match as Match
     from fastenv.muzero.matches import arena as arena
     from fastenv.muzero.metrics import Metrics as Metrics
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from fastenv.muzero.networks import Sizes as Sizes
     from fastenv.muzero.terminal_play import play as play
     from fastenv.muzero.training import train as train
-    from fastenv.muzero.worlds import vector_env as vector_env
 
 __all__ = ["GameError", "MuZeroGame"]
 
@@ -37,7 +37,7 @@ _HOMES = {
     "play": ".terminal_play",
     "plot_metrics": ".metrics_plot",
     "train": ".training",
-    "vector_env": ".worlds",
+    "vector_env": ".game_vector",
 }
 
 __getattr__, __dir__ = lazy.attributes(__name__, _HOMES, extra="muzero")

@@ -16,6 +16,9 @@ from fastenv import checks
 with contextlib.suppress(ModuleNotFoundError):
     import ale_py  # noqa: F401  # registers the ALE/ ids
 
+LEAST_IMAGE_SIDE = 32
+MOST_ACTIONS = 2**20
+
 
 class GameError(ValueError):
     """A game raised, ended its process or returned something unusable. The message names the method."""
@@ -34,13 +37,13 @@ class MuZeroGame(abc.ABC):
     observation_space: gymnasium.Space[Any] | None = None  # by default a Box like the first observation
     action_names: Sequence[str] | None = None  # what a person types; by default the numbers
 
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _constructor_arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         if (arguments or keywords) and cls.__init__ is object.__init__:
             raise TypeError(f"{cls.__name__}() takes no arguments")
         game = super().__new__(cls)
-        vars(game)["_arguments"] = arguments, keywords
+        object.__setattr__(game, "_constructor_arguments", (arguments, keywords))  # it may be a frozen dataclass
         return game
 
     @abc.abstractmethod
@@ -96,7 +99,7 @@ class MuZeroGame(abc.ABC):
 
     def make_fresh_instance(self) -> "MuZeroGame":
         """Another game that shares nothing with this one. By default, from copies of the constructor's arguments."""
-        arguments, keywords = copy.deepcopy(self._arguments)
+        arguments, keywords = copy.deepcopy(self._constructor_arguments)
         return type(self)(*arguments, **keywords)
 
     def set_seed(self, seed: int) -> None:
@@ -120,13 +123,16 @@ class MuZeroGame(abc.ABC):
             if isinstance(member, gymnasium.Env):
                 member.close()
 
-    def _recipe(self) -> Callable[[], "MuZeroGame"]:
-        """Makes this game in another process, from as little as possible: its attributes may not pickle."""
-        if type(self).make_fresh_instance is not MuZeroGame.make_fresh_instance:
-            return self.make_fresh_instance
-        arguments, keywords = self._arguments
-        return functools.partial(type(self), *arguments, **keywords)
 
-    def _label(self, method: str) -> str:
-        """What an error message calls a method."""
-        return f"{type(self).__name__}.{method}"
+def recipe(game: MuZeroGame) -> Callable[[], MuZeroGame]:
+    """Makes this game in another process, from as little as possible: its attributes may not pickle."""
+    if type(game).make_fresh_instance is not MuZeroGame.make_fresh_instance:
+        return game.make_fresh_instance
+    arguments, keywords = game._constructor_arguments
+    return functools.partial(type(game), *arguments, **keywords)
+
+
+def is_image(space: gymnasium.Space[Any]) -> bool:
+    """Bytes of at least 32 × 32, with or without channels."""
+    shape = space.shape or ()
+    return space.dtype == np.uint8 and len(shape) in (2, 3) and sorted(shape)[-2] >= LEAST_IMAGE_SIDE

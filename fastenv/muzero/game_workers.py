@@ -8,6 +8,7 @@ and cannot say what one was doing when it died.
 import contextlib
 import mmap
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -20,11 +21,12 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
-import cloudpickle
+from gymnasium.error import ClosedEnvironmentError
 
+from fastenv.muzero import game_calls
 from fastenv.muzero.game import GameError
-from fastenv.muzero.game_batch import GameBatch, Layout
-from fastenv.muzero.game_env import GameEnv
+from fastenv.muzero.game_batch import GameBatch
+from fastenv.muzero.game_board import Layout
 
 _START = "import sys; sys.path[:] = sys.argv[3:]; from fastenv.muzero.game_workers import serve; serve()"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -33,16 +35,18 @@ _CLOSING_SECONDS = 2.0
 
 
 class Workers:
-    """`makers` are pickled functions that make a number of GameEnvs, and `labels` name the game's METHODS."""
+    """`makers` are pickled `Maker`s, and `labels` name the game's METHODS."""
 
     def __init__(self, makers: Sequence[bytes], shares: Sequence[range], layout: Layout, labels: Sequence[str]) -> None:
-        self._shares, self._labels, self._owner = shares, labels, os.getpid()
+        self._shares, self._labels = shares, labels
+        self.is_abandoned = False  # another thread sets it to end a wait
         self._pipes: list[Connection] = []
         self._processes: list[subprocess.Popen[bytes]] = []
-        self.kill: Callable[[], Any] = weakref.finalize(self, _kill, self._processes, self._pipes, self._owner)
+        self.kill: Callable[[], Any] = weakref.finalize(self, _kill, self._processes, self._pipes, os.getpid())
         try:
             with tempfile.TemporaryFile() as file:
-                file.truncate(layout.size)
+                file.write(bytes(layout.size))  # on a full disk, a write into a sparse file's map would be a SIGBUS
+                file.flush()
                 self.board = layout.board(mmap.mmap(file.fileno(), 0))
                 for _ in shares:
                     self._start(file.fileno())
@@ -53,20 +57,17 @@ class Workers:
 
     def each(self, method: str, *arguments: Any) -> list[Any]:
         """Call a method of every worker's batch."""
-        if os.getpid() != self._owner:
-            raise RuntimeError("worker processes do not follow a fork: pickle the environments, or pass workers=0")
         return self._exchange([(method, arguments)] * len(self._pipes))
 
     def close(self) -> None:
         """Let the games close, but do not wait long for them."""
-        if os.getpid() == self._owner:
-            deadline = time.monotonic() + _CLOSING_SECONDS
-            for pipe in self._pipes:
-                with contextlib.suppress(OSError):
-                    pipe.send(("close", ()))
-            for pipe in self._pipes:
-                with contextlib.suppress(OSError):
-                    pipe.poll(max(0, deadline - time.monotonic()))
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for pipe in self._pipes:
+            with contextlib.suppress(OSError):
+                pipe.send(("close", ()))
+        for pipe in self._pipes:
+            with contextlib.suppress(OSError):
+                pipe.poll(max(0, deadline - time.monotonic()))
         self.kill()
 
     def _start(self, memory: int) -> None:
@@ -96,6 +97,8 @@ class Workers:
             for number in () if ready else waiting.values():
                 if self._processes[number].poll() is not None:
                     raise self._death(number)
+                if self.is_abandoned:
+                    raise ClosedEnvironmentError(f"the games were closed during {self._last_call(number)}")
         return answers
 
     def _answer(self, number: int) -> Any:
@@ -115,12 +118,17 @@ class Workers:
             process.wait(_CLOSING_SECONDS)
         code = process.returncode or 0
         cause = f"{signal.strsignal(-code)}, signal {-code}" if code < 0 else f"exit status {process.returncode}"
-        method = self._labels[self.board.running[self._shares[number].start]]
-        return GameError(f"a worker process died ({cause}), and its last call was {method}")
+        return GameError(f"a worker process died ({cause}), and its last call was {self._last_call(number)}")
+
+    def _last_call(self, number: int) -> str:
+        return self._labels[self.board.running[self._shares[number].start]]
 
 
 def _kill(processes: list["subprocess.Popen[bytes]"], pipes: list[Connection], owner: int) -> None:
-    for process in processes if os.getpid() == owner else ():
+    for process in processes:
+        if os.getpid() != owner:
+            process.poll()  # in a fork, this finds that it is no child, and forgets it
+            continue
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
@@ -136,9 +144,9 @@ def serve() -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         maker, rows, layout = pipe.recv()
         board = layout.board(memory)
-        GameEnv.running = board.running[rows.start :].data
+        game_calls.latest = board.running[rows.start :].data
         try:
-            batch = GameBatch(cloudpickle.loads(maker), rows, board)
+            batch = GameBatch(pickle.loads(maker), rows, board)
             pipe.send((None, None))
             while True:
                 method, arguments = pipe.recv()

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from fastenv import batch, checks, mcts
 from fastenv.model import Model
 from fastenv.muzero.frames import Frames
+from fastenv.muzero.game_vector import vector_env
 from fastenv.muzero.replay import Positions
 from fastenv.muzero.settings import Settings
 from fastenv.muzero.targets import CUT, ENDS, OTHER_PLAYER, SAME_PLAYER
 from fastenv.muzero.task import Task
-from fastenv.muzero.worlds import vector_env
 from fastenv.vector import VectorEnv
 
 _MOST_FRESH_STARTS = 100
@@ -95,7 +95,7 @@ class SelfPlay:
             observations, info = self._envs.reset(options={"reset_mask": ~movable})
         else:
             raise ValueError("no action is legal at the start of an episode, so there is nothing to learn")
-        if observations.dtype.kind == "f":
+        if self._model is not None:  # a game's are checked already
             self._frames.checked("observations", observations)
         frame = self._frames.of(observations).astype(self._frames.dtype, copy=False)[:, None]
         self._stack = np.concatenate((self._stack[:, 1:], frame), axis=1)

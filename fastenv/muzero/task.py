@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from fastenv import checks
 from fastenv.model import Model
-from fastenv.muzero.game_env import is_image
+from fastenv.muzero.game import is_image
 
 MOST_FEATURES = MOST_ACTIONS = 2**16
 _LEAST_BOARD_SIDE, _MOST_BOARD_CELLS = 4, 2**12
@@ -39,6 +39,10 @@ class Task:
             object.__setattr__(self, name, tuple(checks.whole_number(name, n, least) for n in getattr(self, name)))
         if self.kind not in ("categories", "vector", "board", "image") or np.dtype(self.dtype).kind not in "biuf":
             raise ValueError(f"{self.name} has no kind of observation that is known: {self.kind} of {self.dtype}")
+        categories = math.prod(self.shape) * (self.kind == "categories")
+        is_grid = self.kind in ("board", "image")
+        if not len(self.counts) == len(self.starts) == categories or (is_grid and len(self.shape) not in (2, 3)):
+            raise ValueError(f"the shape {self.shape} does not suit {self.name}'s kind of observation, {self.kind}")
         if (features := sum(self.counts) or math.prod(self.shape) * (self.kind == "vector")) > MOST_FEATURES:
             raise ValueError(f"{self.name} has {features:,} features, and training is for at most {MOST_FEATURES:,}")
 

@@ -182,6 +182,13 @@ def test_a_bad_step_is_named(fault, message):
         ({"frame_skip": 2}, "two players cannot skip"),
         ({"observation_space": spaces.Discrete(3), "reset": lambda _: 3}, r"reset returned .* in Discrete\(3\)"),
         ({"observation_space": spaces.Discrete(3), "reset": lambda _: 0.5}, "holds 0.5, but it must fit in int64"),
+        ({"observation_space": spaces.MultiDiscrete([2, 2]), "reset": lambda _: np.array([2, 0])}, "be in MultiD"),
+        (
+            {"reset": lambda game: Nim.reset(game).astype(np.float32) + np.inf},
+            r"Nim\.reset returned an observation that holds inf",
+        ),
+        ({"get_state_for_player": lambda *_: np.full(5, np.nan, np.float32)}, "get_state_for_player .* holds nan"),
+        ({"_label": 1, "_recipe": 2, "get_next_player": lambda *_: 2}, r"Nim\.get_next_player returned 2"),
         ({"observation_space": spaces.Dict(a=spaces.Discrete(2))}, "must be a space of arrays"),
     ],
 )
@@ -226,16 +233,40 @@ class Echo(gym.Env):
         return np.zeros(self.action_space.shape), {}
 
     def step(self, action):
+        assert action in self.action_space
         return action, 0, False, False, {}
 
 
 def test_other_discrete_actions_are_numbered_from_0():
     for space, actions in (
         (spaces.Discrete(3, start=-1), [-1, 0, 1]),
-        (spaces.MultiDiscrete([2, 2], start=[5, 0]), [[5, 0], [5, 1], [6, 0], [6, 1]]),
+        (spaces.MultiDiscrete([2, 2], np.int8, start=[5, 0]), [[5, 0], [5, 1], [6, 0], [6, 1]]),
     ):
         game = as_game(Echo(space))
         assert [np.asarray(game.get_next_state(n, None)[0]).tolist() for n in range(game.get_num_actions())] == actions
+
+
+def test_each_axis_of_an_action_may_have_a_mask():
+    axes, in_info, by_method = (
+        (np.int8([1, 0]), np.int8([0, 1, 1])),
+        *(Echo(spaces.MultiDiscrete([2, 3])) for _ in "ab"),
+    )
+    in_info.reset = lambda **_: (np.zeros(2), {"action_mask": axes})
+    by_method.action_masks = lambda: np.concatenate(axes).astype(bool).tolist()
+    for env in (in_info, by_method):
+        assert GameEnv(as_game(env)).reset()[1]["action_mask"].tolist() == [0, 1, 1, 0, 0, 0]
+
+
+def test_an_environment_keeps_its_own_time_limit():
+    model, endless = fastenv.games.cartpole(), Echo(spaces.Discrete(2))
+    limits = {
+        gym.wrappers.TimeLimit(endless, 9000): 9000,
+        fastenv.Env(model, max_episode_steps=700): 700,
+        model: 500,
+        fastenv.games.tic_tac_toe(): 5000,
+        endless: 5000,
+    }
+    assert [GameEnv(as_game(source)).max_episode_steps for source in limits] == list(limits.values())
 
 
 @pytest.mark.filterwarnings("ignore:.*is out of date")
@@ -243,6 +274,7 @@ def test_masks_may_come_from_a_method():
     env = gym.make("Golog-v0", **blocksworld("ab"))
     mask = GameEnv(as_game(env)).reset()[1]["action_mask"]
     assert mask.tolist() == env.action_masks().tolist() and not mask.all()
+    assert GameEnv(as_game(gym.make("Golog-v1", **blocksworld("ab")))).reset()[1]["action_mask"].all()
 
 
 @pytest.mark.parametrize(

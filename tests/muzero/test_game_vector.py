@@ -7,8 +7,11 @@ import os
 import pickle
 import signal
 import sys
+import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -71,6 +74,148 @@ def test_it_plays_as_gymnasiums_own(game, workers, mode):
                 (seen, info), (expected, theirs) = envs.reset(options=options), oracle.reset(options=options)
                 assert_same(info, theirs)
     assert endings[0] and (endings[1] or game is Nim)
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+@pytest.mark.parametrize(("name", "limit"), [("CartPole-v1", 14), ("FrozenLake-v1", 5), ("Taxi-v4", 9)])
+def test_environments_play_as_in_gymnasiums_own(name, limit, mode):
+    def make():
+        return gym.make(name, max_episode_steps=limit)
+
+    rng = np.random.default_rng(0)
+    for source, given in ((name, limit), (make, None), (make, limit + 3), (make, -1)):
+        envs = GameVectorEnv(source, 4, max_episode_steps=given, autoreset_mode=mode, workers=0)
+        oracle, cuts = SyncVectorEnv([make] * 4, autoreset_mode=mode), 0
+        assert np.array_equal(envs.reset(seed=1)[0], oracle.reset(seed=1)[0])
+        for actions in rng.integers(envs.single_action_space.n, size=(40, 4)):
+            (*ours, info), (seen, rewards, terminated, truncated, theirs) = envs.step(actions), oracle.step(actions)
+            assert all(map(np.array_equal, ours, (seen, rewards, terminated, truncated & ~terminated)))
+            assert "final_obs" not in info or not info["final_obs"][~info["_final_obs"]].any()
+            if mode is AutoresetMode.SAME_STEP:
+                assert (info["action_mask"] == theirs.get("action_mask", 1)).all()
+            cuts += ours[3].sum()
+        assert cuts
+
+
+class Scripted(gym.Env):
+    observation_space, action_space = gym.spaces.Box(-9, 9, (2,)), gym.spaces.Discrete(2)
+    still, opened = np.zeros(2, np.float32), 0
+
+    def __init__(self, result=None):
+        self.result = result
+        Scripted.opened += 1
+
+    def reset(self, seed=None, options=None):
+        return self.still, {}
+
+    def step(self, action):
+        return self.result if action else (self.still, 0.0, False, False, {})
+
+    def close(self):
+        Scripted.opened -= 1
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        ((np.float32([0, np.nan]), 0.0, False, False, {}), "returned an observation that holds nan"),
+        ((np.float32([0, np.nan]), 0.0, True, False, {}), "returned an observation that holds nan"),
+        ((np.float32([0]), 0.0, False, False, {}), "returned an observation of shape"),
+        ((Scripted.still, 1e39, False, False, {}), "returned the reward 1e"),
+        ((Scripted.still, 0.0, False, None, {}), "returned done = None"),
+        ((Scripted.still, 0.0, False, {}), "raised ValueError: not enough values"),
+        ((Scripted.still, 0.0, False, False, None), "raised TypeError"),
+    ],
+)
+def test_an_environments_bad_step_is_named_and_all_that_were_made_are_closed(result, message):
+    before = Scripted.opened
+    with vector_env(lambda: Scripted(result), 3, workers=0) as envs, pytest.raises(GameError, match=f"step {message}"):
+        envs.reset()
+        envs.step([0, 1, 0])
+    assert Scripted.opened == before
+
+
+def test_options_and_the_render_mode_reach_an_environment():
+    with GameVectorEnv("CartPole-v1", 2, workers=0) as envs:
+        envs.reset()
+        options = {"low": 0.125, "high": 0.125, "reset_mask": np.array([False, True])}
+        assert (envs.reset(options=options)[0] == 0.125).all(axis=1).tolist() == [False, True] and len(options) == 3
+        assert (envs.reset()[0] < 0.1).all()
+    with GameVectorEnv("ALE/Pong-v5", 1, render_mode="rgb_array") as envs:
+        assert np.array_equal(envs.reset()[0], envs.render()) and envs.metadata["render_fps"] == 30
+        # ALE pickles only its arguments, so a copy would silently play from the start.
+        with copy.deepcopy(envs) as other, pytest.raises(ResetNeeded):
+            other.step([0])
+    with pytest.raises(ValueError, match="made with render_mode=None"):
+        GameVectorEnv(gym.make("CartPole-v1"), 2, render_mode="rgb_array")
+
+
+def test_copies_must_have_the_same_actions():
+    counts = iter([3, 3, 2])
+    with pytest.raises(GameError, match="returned 2, but another instance has 3"):
+        vector_env(type("Odd", (Walk,), {"get_num_actions": lambda _: next(counts)}), 2, workers=0).reset()
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_threads_take_turns(workers):
+    with vector_env(Walk(pause=1e-4), 2, workers=workers) as envs, ThreadPoolExecutor(4) as pool:
+        runs = []
+        for each in (map, pool.map):
+            envs.reset(seed=0)
+            runs.append(sorted(each(lambda _: repr(envs.step([2, 2])), range(60))))
+    assert runs[0] == runs[1]
+
+
+def test_another_thread_can_close_games_that_hang():
+    envs = vector_env(Faulty("hangs", after=0), 1, workers=1)
+    envs.reset()
+    started = workers_of(envs)
+    with ThreadPoolExecutor(1) as pool:
+        stepping = pool.submit(envs.step, [0])
+        while not envs._batch._last_call(0).endswith("get_next_state"):
+            time.sleep(0.01)
+        envs.close()
+        with pytest.raises(ClosedEnvironmentError, match=r"closed during Faulty\.get_next_state"):
+            stepping.result()
+    assert are_gone(started)
+
+
+def test_a_fork_leaves_its_parents_games_alone_and_starts_its_own():
+    script = """
+        import os, signal, threading, time, warnings
+        from gymnasium.error import ResetNeeded
+        from fastenv.muzero import vector_env
+        from tests.muzero.own_games import Faulty, Walk
+
+        away, here = (vector_env(Walk(slip=0), 2, workers=workers) for workers in (1, 0))
+        busy = vector_env(Faulty("hangs", after=0), 1, workers=0)
+        for envs in (away, here, busy):
+            envs.reset(seed=0)
+        threading.Thread(target=busy.step, args=([0],), daemon=True).start()
+        while busy._lock.acquire(blocking=False):
+            busy._lock.release()
+            time.sleep(0.01)
+        warnings.simplefilter("ignore", DeprecationWarning)
+        if not os.fork():
+            signal.alarm(60)
+            for envs in (away, busy):
+                try:
+                    envs.step([1] * envs.num_envs)
+                except ResetNeeded as error:
+                    print("fork" in str(error))
+                envs.reset()
+            print(away.step([0, 0])[0][:, 0], here.step([2, 2])[0][:, 0], flush=True)
+            away.close()
+            os._exit(0)
+        print(os.wait()[1], away._board.orders.tolist(), away.step([2, 2])[0][:, 0])
+    """
+    assert processes.output_of(script).splitlines() == ["True", "True", "[-1. -1.] [1. 1.]", "0 [-1, -1] [1. 1.]"]
+
+
+def test_a_full_disk_is_an_error_before_any_worker_starts(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: Path("/dev/full").open("r+b"))  # noqa: SIM115
+    with pytest.raises(OSError, match="No space left"):
+        vector_env(Walk, 2, workers=1).reset()
 
 
 def test_the_form_that_learners_get():
@@ -246,5 +391,6 @@ def test_misuse_is_refused():
         envs.step([0, 3])
     envs.step([1, 1])
     envs.close()
-    with pytest.raises(ClosedEnvironmentError):
-        envs.reset()
+    for use in (envs.reset, envs.render, lambda: envs.step([1, 1])):
+        with pytest.raises(ClosedEnvironmentError):
+            use()
