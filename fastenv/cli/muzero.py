@@ -1,5 +1,6 @@
 """`fastenv muzero train | eval | play`"""
 
+import contextlib
 import functools
 import shlex
 from pathlib import Path
@@ -70,27 +71,28 @@ def train(
     given |= {"max_episode_steps": max_steps, "workers": workers}
     chosen = settings.given_options(options.parse_changes(others, "--option"))
     chosen |= {name: value for name, value in given.items() if value is not None}
-    folder = resume or output or named.unused_folder(options.DEFAULT_OUTPUT)
+    place = resume or output
     words = [named.name] * (game is not None and named.needs_naming)
-    try:
-        agent = fastenv.muzero.train(
-            named.source,
-            seconds=seconds,
-            steps=steps,
-            seed=seed,
-            folder=folder,
-            resume=resume is not None,
-            checkpoint_seconds=checkpoint_seconds,
-            notes=named.notes,
-            progress=True,
-            device=device,
-            threads=threads,
-            **chosen,
-        )
-    except KeyboardInterrupt:
-        again = shlex.join(["fastenv", "muzero", "train", *words, "--resume", str(folder)])
-        terminal.tell(f"Interrupted. To go on: {again}" if (folder / _CHECKPOINT).exists() else "Interrupted.")
-        raise typer.Exit(INTERRUPTED) from None
+    with contextlib.nullcontext(place) if place else named.new_folder(options.DEFAULT_OUTPUT) as folder:
+        try:
+            agent = fastenv.muzero.train(
+                named.source,
+                seconds=seconds,
+                steps=steps,
+                seed=seed,
+                folder=folder,
+                resume=resume is not None,
+                checkpoint_seconds=checkpoint_seconds,
+                notes=named.notes,
+                progress=True,
+                device=device,
+                threads=threads,
+                **chosen,
+            )
+        except KeyboardInterrupt:
+            again = shlex.join(["fastenv", "muzero", "train", *words, "--resume", str(folder)])
+            terminal.tell(f"Interrupted. To go on: {again}" if (folder / _CHECKPOINT).exists() else "Interrupted.")
+            raise typer.Exit(INTERRUPTED) from None
     counts, following = agent.record.counts, shlex.join([*words, str(folder)])
     terminal.say(
         f"{named.name}: {agent.settings.algorithm}, seed {agent.record.seed}",

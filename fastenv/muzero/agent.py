@@ -1,7 +1,7 @@
 """Networks with a search: what training returns."""
 
-import contextlib
-from collections.abc import Iterator
+import copy
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,19 @@ from fastenv import batch, mcts
 from fastenv.backend.threads import thread_count
 from fastenv.mcts.outputs import as_mask
 from fastenv.model import Model
-from fastenv.muzero import checkpoint
+from fastenv.muzero import checkpoint, torch_state
 from fastenv.muzero.checkpoint import Arrays, Checkpoint, CheckpointError
 from fastenv.muzero.frames import Frames
 from fastenv.muzero.metrics import Metrics, write_metrics
 from fastenv.muzero.predictor import Builder, Predictor
 from fastenv.muzero.replay import Positions
 from fastenv.muzero.self_play import task_of
+from fastenv.progress import progress_bar
 
 _DIRICHLET_FRACTION = 0.25
 _LEAST_PARAMETERS_PER_THREAD = 10**6  # of an MLP; below this, waking a thread costs more than it saves
+# Of the roots that are searched together, and of the numbers in their frames. More would fall out of the CPU's caches.
+_MOST_ROOTS, _MOST_NUMBERS = 2**10, 2**23
 
 
 class Agent:
@@ -35,9 +38,9 @@ class Agent:
             raise TypeError(f"network must be a function from Sizes to Networks, not {type(network).__name__}")
         self.record, self.task, self.settings, self.model = record, record.task, record.settings, model
         self.frames = Frames(self.task, self.settings)
-        with seeded(record.seed):
-            self.predictor = Predictor(self.task, self.settings, self.frames, network)
-        self.predictor.to(_device(device))
+        device = torch_state.device_of(device)
+        with torch_state.building(record.seed):
+            self.predictor = Predictor(self.task, self.settings, self.frames, network).to(device)
         size = sum(parameter.numel() for parameter in self.predictor.parameters())
         is_small = len(self.frames.shape) == 1 and size < _LEAST_PARAMETERS_PER_THREAD
         self.threads = 1 if threads is None and is_small else thread_count(threads)
@@ -71,13 +74,29 @@ class Agent:
             positions = Positions(self._frames_of_states(inputs), mask, np.asarray(inputs))
         if not len(positions.mask):
             raise ValueError("there is nothing to act on: the batch is empty")
-        with self.own_threads():
-            return self.search_from(positions, seed=0, noisy=False, simulations=simulations)
+        count, size = len(positions.mask), max(min(_MOST_ROOTS, _MOST_NUMBERS // positions.frames[0].size), 1)
+        with torch_state.threads(self.threads):
+            if count <= size:
+                return self.search_from(positions, seed=0, noisy=False, simulations=simulations, progress=None)
+            with progress_bar(f"{self.task.name}: searching", count, None) as report:
+                parts = []
+                for first in range(0, count, size):
+                    some = Positions._make(array[first : first + size] for array in positions)
+                    parts.append(self.search_from(some, seed=first, noisy=False, simulations=simulations))
+                    report(len(some.mask))
+            return _joined(parts)
 
     @torch.inference_mode()
-    def search_from(self, positions: Positions, seed: int, noisy: bool, simulations: int | None = None) -> mcts.Found:
+    def search_from(
+        self,
+        positions: Positions,
+        seed: int,
+        noisy: bool,
+        simulations: int | None = None,
+        progress: bool | None = False,
+    ) -> mcts.Found:
         settings, predictor = self.settings, self.predictor
-        options: dict[str, Any] = {"seed": seed, "threads": 1, "progress": False if noisy else None}
+        options: dict[str, Any] = {"seed": seed, "threads": 1, "progress": progress}
         options["simulations"] = settings.simulations if simulations is None else simulations
         options["max_depth"] = settings.max_depth
         if settings.rule == "gumbel":
@@ -92,19 +111,16 @@ class Agent:
         options["evaluator"] = lambda states: predictor.evaluate(self._frames_of_states(states))
         return mcts.search(self.model, positions.state, **options)
 
-    @contextlib.contextmanager
-    def own_threads(self) -> Iterator[None]:
-        before = torch.get_num_threads()
-        torch.set_num_threads(self.threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
+    def on(self, model: Model) -> "Agent":
+        """The same networks, under the rules of a variant of their model."""
+        agent = copy.copy(self)
+        agent.model = model
+        return agent
 
     def save(self, folder: str | Path) -> None:
         """The networks and the metrics, into a folder that holds no run."""
-        checkpoint.require_unused(Path(folder), "choose another folder")
-        self.write(Path(folder))
+        with checkpoint.claimed(Path(folder), "choose another folder"):
+            self.write(Path(folder))
 
     def write(self, folder: Path, **other_parts: Arrays) -> None:
         weights = {name: tensor.cpu().numpy() for name, tensor in self.predictor.state_dict().items()}
@@ -122,8 +138,7 @@ class Agent:
         threads: int | None = None,
     ) -> "Agent":
         """`source` is what the agent will play, as for `train`. One that was trained on a model needs it."""
-        folder, record = Path(folder), checkpoint.read(folder)
-        weights = checkpoint.read_part(folder, record, "network")  # at once, before a live run replaces it
+        record, weights = checkpoint.read_with_weights(folder := Path(folder))
         if source is not None:
             record.require_task(folder, task_of(source))
         model = source if isinstance(source, Model) else None
@@ -137,14 +152,17 @@ class Agent:
         if self.record.custom_network and not self.predictor.is_custom:
             raise CheckpointError(f"the checkpoint in {folder} is of your own networks: pass network= as in training")
         try:
-            self.predictor.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+            with torch_state.threads(1):
+                self.predictor.load_state_dict(
+                    {name: torch.tensor(array, device="cpu") for name, array in weights.items()}
+                )
         except RuntimeError as error:
             first = str(error).splitlines()[1].strip()
             raise CheckpointError(f"the checkpoint in {folder} does not fit these networks: {first}") from None
 
     def _frames_of_states(self, states: Any) -> NDArray[Any]:
         assert self.model is not None
-        return self.frames.of(batch.observe(self.model, states))[:, None]
+        return self.frames.of(batch.observe(self.model, states)).astype(self.frames.dtype, copy=False)[:, None]
 
     def _observed(self, observations: Any, masks: Any, history: Any) -> Positions:
         observations, depth = self.frames.checked("observations", observations), self.settings.history
@@ -154,25 +172,14 @@ class Agent:
             if len(earlier) != count:
                 raise ValueError(f"there are {len(earlier):,} rows of history for {count:,} observations")
             stack[:0] = [self.frames.of(earlier[:, back]) for back in range(-min(earlier.shape[1], depth - 1), 0)]
-        frames = np.stack(stack[:1] * (depth - len(stack)) + stack, axis=1)
+        dtype = self.frames.dtype if self.task.kind in ("categories", "image") else np.float32
+        frames = np.stack(stack[:1] * (depth - len(stack)) + stack, axis=1).astype(dtype, copy=False)
         shape = count, self.task.num_actions
         mask = np.ones(shape, np.bool_) if masks is None else as_mask("masks", masks, shape).view(np.bool_)
         return Positions(frames, mask, np.zeros((count, 0)))
 
 
-@contextlib.contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """For first weights and dropout. The caller's own random numbers go on afterwards as they would have."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
-
-
-def _device(device: Any) -> torch.device:
-    if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.zeros(1, device=device).device
-    except (RuntimeError, AssertionError, TypeError) as error:
-        problem = str(error).splitlines()[0]
-        raise ValueError(f"PyTorch cannot use the device {device!r}: {problem}") from None
+def _joined(parts: list[mcts.Found]) -> mcts.Found:
+    arrays = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+    joined: Any = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+    return dataclasses.replace(parts[0], **joined)

@@ -9,10 +9,12 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
+import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -25,7 +27,8 @@ from fastenv.muzero.task import Task
 from fastenv.runs.writing import replacing, require_writable
 
 FILE, FORMAT, VERSION = "checkpoint.json", "fastenv-muzero", 1
-_PART = re.compile(r"(network|training)-[0-9a-f]{16}\.safetensors|\.draft_[0-9a-f]{16}")  # a kill leaves a draft
+_LOCK = ".lock"
+_PART, _DRAFT = re.compile(r"(network|training)-[0-9a-f]{16}\.safetensors"), re.compile(r"\.draft_[0-9a-f]{16}")
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -73,18 +76,38 @@ def require_unused(folder: Path, advice: str) -> None:
     require_writable(folder / FILE)
 
 
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The right to write in a run's folder, which ends with the process, however that ends."""
+    try:
+        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise BlockingIOError(f"another run is training in {folder}: wait for it, or choose another folder") from None
+    with held:
+        _remove(path for path in folder.iterdir() if _DRAFT.fullmatch(path.name))  # that a kill has left
+        yield
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, advice: str) -> Iterator[None]:
+    """`locked`, for a new run."""
+    require_unused(folder, advice)
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):
+        require_unused(folder, advice)  # another may have been and gone
+        yield
+
+
 def write(folder: Path, checkpoint: Checkpoint, parts: Mapping[str, Arrays]) -> None:
     digests = {}
     for part, arrays in parts.items():
-        data = safetensors.numpy.save({name: array.copy(order="C") for name, array in arrays.items()})
+        data = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
         digests[part] = hashlib.sha256(data).hexdigest()
         _write_whole(folder / _file_name(part, digests[part]), data)
     fields = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(checkpoint), "digests": digests}
     _write_whole(folder / FILE, json.dumps(fields, indent=1).encode())
     kept = {_file_name(part, digest) for part, digest in digests.items()}
-    for path in folder.iterdir():
-        if _PART.fullmatch(path.name) and path.name not in kept:
-            path.unlink(missing_ok=True)
+    _remove(path for path in folder.iterdir() if _PART.fullmatch(path.name) and path.name not in kept)
 
 
 def read(folder: str | Path) -> Checkpoint:
@@ -128,6 +151,17 @@ def read_part(folder: Path, checkpoint: Checkpoint, part: str) -> Arrays:
         return safetensors.numpy.load(data)
 
 
+def read_with_weights(folder: Path) -> tuple[Checkpoint, Arrays]:
+    """Of one moment, even if a run that goes on replaces them meanwhile."""
+    while True:
+        checkpoint = read(folder)
+        try:
+            return checkpoint, read_part(folder, checkpoint, "network")
+        except CheckpointError:
+            if read(folder).digests == checkpoint.digests:
+                raise
+
+
 @contextlib.contextmanager
 def damage_in(path: Path) -> Iterator[None]:
     try:
@@ -143,6 +177,11 @@ def damage_in(path: Path) -> Iterator[None]:
 
 def _file_name(part: str, digest: str) -> str:
     return f"{part}-{digest[:16]}.safetensors"
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)
 
 
 def _write_whole(path: Path, data: bytes) -> None:

@@ -65,7 +65,7 @@ class Learner:
             for parameter in self._parameters:
                 parameter.grad = None
             (policy + self._settings.value_weight * value + reward).backward()
-            norm = torch.nn.utils.clip_grad_norm_(self._parameters, _MOST_GRADIENT_NORM, foreach=True)
+            norm = torch.nn.utils.clip_grad_norm_(self._parameters, _MOST_GRADIENT_NORM)
             *numbers, size = torch.stack((policy, value, reward, norm)).tolist()
             if not math.isfinite(size + sum(numbers)):
                 raise ValueError(

@@ -1,9 +1,10 @@
 """Games by name, and the name that a run was trained under."""
 
+import contextlib
 import dataclasses
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from fastenv.catalog import Value
 from fastenv.model import Model
 from fastenv.muzero.game import MuZeroGame
 from fastenv.muzero.seats import BASELINES
+from fastenv.runs.writing import require_writable
 
 _OUR_ENTRY_POINT = "fastenv.registry:make_env"
 
@@ -33,11 +35,22 @@ class NamedGame:
     def needs_naming(self) -> bool:
         return not _is_harmless(self.name, self.parameters)
 
-    def unused_folder(self, parent: Path) -> Path:
-        last = Path(self.name).stem if catalog.is_file(self.name) else re.split("[:/]", self.name)[-1]
-        stem = re.sub(r"[^\w-]", "_", last)[:80]
-        folders = (parent / f"muzero-{stem}-{number}" for number in itertools.count(1))
-        return next(folder for folder in folders if not folder.exists())
+    @contextlib.contextmanager
+    def new_folder(self, parent: Path) -> Iterator[Path]:
+        """It is made at once, so that runs which start together get one each, and removed if it stays empty."""
+        stem, had_parent = re.sub(r"[^\w-]", "_", catalog.short_name(self.name))[:80], parent.exists()
+        require_writable(parent / f"muzero-{stem}")
+        for number in itertools.count(1):
+            with contextlib.suppress(FileExistsError):
+                (folder := parent / f"muzero-{stem}-{number}").mkdir(parents=True)
+                break
+        try:
+            yield folder
+        finally:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+                if not had_parent:
+                    parent.rmdir()
 
 
 def load(name: str, changes: Mapping[str, Value] | None = None) -> NamedGame:

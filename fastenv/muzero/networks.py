@@ -8,9 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fastenv import checks
 from fastenv.muzero.settings import Settings
 
 _ACTION_GAIN = 6.0
+_BYTES_PER_WEIGHT = 12  # with its gradient and momentum
 _MOST_LATENT_SIDE = 8  # of an image
 _HEAD_CHANNELS, _HEAD_WIDTH = 8, 128
 
@@ -32,7 +34,10 @@ class Networks(NamedTuple):
 
 def default_networks(sizes: Sizes, settings: Settings, shrinks: bool) -> Networks:
     """An MLP for features, and residual convolutions for a grid, which `shrinks` first if it is an image."""
-    networks = _mlp(sizes, settings) if len(sizes.observation) == 1 else _convolutions(sizes, settings, shrinks)
+    is_flat = len(sizes.observation) == 1
+    weights = settings.blocks * settings.width**2 * (2 if is_flat else 36)
+    checks.require_memory(_BYTES_PER_WEIGHT * weights, "these networks", "lower width or blocks")
+    networks = _mlp(sizes, settings) if is_flat else _convolutions(sizes, settings, shrinks)
     _zero(networks.prediction[-1])  # type: ignore[index]
     return networks
 

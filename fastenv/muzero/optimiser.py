@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 _MOMENTUM = 0.9
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "fused": True, "amsgrad": False, "maximize": False}
 _NEWTON_SCHULZ_STEPS = 5
 _QUINTIC = 3.4445, -4.775, 2.0315
 _TYPICAL_ADAM_STEP = 0.2  # its root mean square, which Muon's is scaled to, so that one learning rate serves both
@@ -29,8 +31,13 @@ class Optimiser:
 
     def __init__(self, parameters: Sequence[Tensor], weight_decay: float) -> None:
         hidden = [parameter for parameter in parameters if parameter.ndim > 1][:-1]
-        rest = [parameter for parameter in parameters if not any(parameter is each for each in hidden)]
-        self._adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=weight_decay, fused=True)
+        self._rest = [parameter for parameter in parameters if not any(parameter is each for each in hidden)]
+        # The class AdamW would keep these, but it imports PyTorch's compiler, which takes a second.
+        self._adam = {
+            "exp_avg": [torch.zeros_like(each) for each in self._rest],
+            "exp_avg_sq": [torch.zeros_like(each) for each in self._rest],
+            "step": [each.new_zeros(()) for each in self._rest],
+        }
         alike = collections.defaultdict(list)  # matrices of one shape are handled in one call
         for parameter in hidden:
             alike[_wide(parameter).shape].append(parameter)
@@ -39,8 +46,10 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
-        self._adam.param_groups[0]["lr"] = learning_rate
-        self._adam.step()
+        used = [index for index, each in enumerate(self._rest) if each.grad is not None]
+        rest, means, squares, steps = ([each[index] for index in used] for each in (self._rest, *self._adam.values()))
+        grads: Any = [each.grad for each in rest]
+        adamw(rest, grads, means, squares, [], steps, lr=learning_rate, weight_decay=self._weight_decay, **_ADAM)
         for group, momentum in zip(self._groups, self._momenta, strict=True):
             gradients = torch.stack(
                 [_wide(torch.zeros_like(each) if each.grad is None else each.grad) for each in group]
@@ -52,20 +61,18 @@ class Optimiser:
                 parameter.mul_(1 - learning_rate * self._weight_decay).sub_(change, alpha=size)
 
     def moments(self) -> dict[str, NDArray[Any]]:
-        states = self._adam.state_dict()["state"]
-        tensors = {f"{index}.{name}": value for index in states for name, value in states[index].items()}
-        tensors |= {f"{index}.momentum": momentum for index, momentum in enumerate(self._momenta)}
-        return {key: tensor.cpu().numpy() for key, tensor in tensors.items()}
+        return {key: tensor.cpu().numpy() for key, tensor in self._state().items()}
 
     def restore(self, moments: Mapping[str, NDArray[Any]]) -> None:
-        states: dict[int, dict[str, Tensor]] = {}
+        state = self._state()
         for key, array in moments.items():
-            index, _, name = key.partition(".")
-            if name == "momentum":
-                self._momenta[int(index)].copy_(torch.tensor(array))
-            else:
-                states.setdefault(int(index), {})[name] = torch.tensor(array)
-        self._adam.load_state_dict({**self._adam.state_dict(), "state": states})
+            if key not in state or state[key].shape != array.shape:
+                raise ValueError("these networks have other weights to learn than the run had")
+            state[key].copy_(torch.tensor(array, device="cpu"))
+
+    def _state(self) -> dict[str, Tensor]:
+        kinds = {**self._adam, "momentum": self._momenta}
+        return {f"{index}.{name}": tensor for name in kinds for index, tensor in enumerate(kinds[name])}
 
 
 def _wide(weights: Tensor) -> Tensor:

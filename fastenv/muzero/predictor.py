@@ -68,7 +68,7 @@ class Encoder(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         if self._kind == "categories":
-            flags = torch.zeros(*frames.shape[:2], self._features, device=frames.device)
+            flags = torch.zeros(*frames.shape[:2], self._features, dtype=torch.float32, device=frames.device)
             return flags.scatter_(2, frames.long() + self.offsets, 1.0).flatten(1)
         if self._kind != "image":
             frames = (frames.float() - self.mean).mul_(self.scale).clamp_(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
@@ -108,7 +108,7 @@ class Predictor(nn.Module):
         return self.representation(self.encoder(self.tensor(frames)))
 
     def one_hot(self, actions: Tensor) -> Tensor:
-        flags = torch.zeros(*actions.shape, self._actions, device=actions.device)
+        flags = torch.zeros(*actions.shape, self._actions, dtype=torch.float32, device=actions.device)
         return flags.scatter_(-1, actions.long().unsqueeze(-1), 1.0)
 
     def split(self, outputs: Tensor) -> Logits:
@@ -155,12 +155,14 @@ class Predictor(nn.Module):
         for name in ("representation", "prediction", *["dynamics"] * learns_dynamics):
             if not isinstance(getattr(self, name), nn.Module):
                 raise TypeError(f"the {name} network must be a torch.nn.Module, not {getattr(self, name)!r}")
-        self.cpu().eval()
-        latent = self.representation(torch.zeros(2, *sizes.observation))
+        self.cpu().float().eval()  # whatever PyTorch's default dtype
+        latent = self.representation(torch.zeros(2, *sizes.observation).float())
         _require_shape("representation", latent, (2, *getattr(latent, "shape", ())[1:]))
         _require_shape("prediction", self.prediction(latent), (2, sizes.outputs))
         if learns_dynamics:
-            _require_shape("dynamics", self.dynamics(latent, torch.zeros(2, sizes.actions)), tuple(latent.shape))
+            _require_shape(
+                "dynamics", self.dynamics(latent, torch.zeros(2, sizes.actions).float()), tuple(latent.shape)
+            )
 
 
 def _require_shape(name: str, output: Any, shape: tuple[int, ...]) -> None:

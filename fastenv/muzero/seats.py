@@ -76,11 +76,13 @@ class Table:
         """The movers' rewards, which games have ended, and which of those were cut short."""
         if self._depth:
             self._history = np.concatenate((self._history[:, 1:], self.observations[:, None]), axis=1)
-        # A model may start in a terminal state, where no action is legal and any is ignored.
+        had_moves = self.masks.any(axis=1)  # a model may start with none
         observations, rewards, terminated, truncated, info = self.envs.step(np.maximum(actions, 0))
         self._arrive(observations, info)
-        self.ages += 1
-        return rewards, terminated | truncated, truncated & ~terminated
+        self.ages += had_moves
+        # A dead end ends an episode, as it does in self-play and in a search.
+        terminated = terminated | ~had_moves | ~(self.masks.any(axis=1) | truncated)
+        return rewards * had_moves, terminated | truncated, truncated & ~terminated
 
     def restart(self, ended: NDArray[np.bool_]) -> None:
         self._arrive(*self.envs.reset(options={"reset_mask": ended}))
@@ -111,7 +113,8 @@ class Table:
         if player == "uct":
             options: dict[str, Any] = {"simulations": simulations or UCT_SIMULATIONS, "progress": False}
             return lambda rows: mcts.search(model, self.states[rows], seed=self._seed(), **options).action
-        return lambda rows: player.act(self.states[rows], simulations=simulations)
+        agent = player.on(model)
+        return lambda rows: agent.act(self.states[rows], simulations=simulations)
 
     def _seed(self) -> int:
         return int(self.chance.integers(2**62))

@@ -84,8 +84,8 @@ class Trainer:
             for key, array in arrays.items():
                 group, _, name = key.partition("/")
                 groups[group][name] = array
-            self._learner.optimiser.restore(groups["optimiser"])
             self._replay.restore(groups["replay"])
+        self._learner.optimiser.restore(groups["optimiser"])
 
     def _pieces(self) -> Iterator[bool]:
         settings, lanes, steps = self.agent.settings, self._replay.lanes, self.budget.steps or np.inf
@@ -109,7 +109,8 @@ class Trainer:
         return self.agent.search_from(positions, int(self._chance.integers(2**63)), noisy=True)
 
     def _play(self) -> None:
-        self.agent.predictor.fit(self._games.positions.frames[:, -1])
+        with _uninterrupted():
+            self.agent.predictor.fit(self._games.positions.frames[:, -1])
         record, returns, lengths = self._games.play(self._search(self._games.positions))
         with _uninterrupted():
             self._replay.add(record)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from fastenv import checks
-from fastenv.model import Model
-from fastenv.muzero import checkpoint, settings
-from fastenv.muzero.agent import Agent, seeded
+from fastenv.model import Model, ModelFault
+from fastenv.muzero import checkpoint, settings, torch_state
+from fastenv.muzero.agent import Agent
 from fastenv.muzero.checkpoint import Budget, Checkpoint
 from fastenv.muzero.game import GameError
 from fastenv.muzero.metrics import Counts, Metrics
@@ -22,6 +22,7 @@ from fastenv.muzero.trainer import Trainer
 
 Callback = Callable[[Agent, Metrics], Any]
 _DEFAULT_SECONDS = 60
+_IF_USED = "resume it, or choose another folder"
 _REPORTS, _MOST_SECONDS_PER_REPORT = 50, 10
 
 
@@ -52,19 +53,26 @@ def train(
     given, budget = settings.given_options({"algorithm": algorithm, **options}), Budget(seconds, steps)
     every, hooks = settings.positive("checkpoint_seconds", checkpoint_seconds), _as_callbacks(callbacks)
     place, model = None if folder is None else Path(folder), source if isinstance(source, Model) else None
-    if not resume:
-        record = _new_run(source, place, given, budget, seed, notes, network)
-        agent = Agent(record, model, network, device, threads)
-    elif place is None:
-        raise ValueError("resume needs the folder of the run")
-    else:
-        record = _saved_run(source, place, given, budget, seed, notes)
-        agent = Agent(record, model, network, device, threads)
-        agent.restore(place, checkpoint.read_part(place, record, "network"))
-    with contextlib.closing(open_games(source, agent.settings)) as envs, agent.own_threads(), seeded(record.seed):
+    with contextlib.ExitStack() as held:
+        if not resume:
+            record = _new_run(source, place, given, budget, seed, notes, network)
+            agent = Agent(record, model, network, device, threads)
+        elif place is None:
+            raise ValueError("resume needs the folder of the run")
+        else:
+            checkpoint.read(place)  # so that no lock is left in a folder that is no run's
+            held.enter_context(checkpoint.locked(place))
+            record = _saved_run(source, place, given, budget, seed, notes)
+            agent = Agent(record, model, network, device, threads)
+            agent.restore(place, checkpoint.read_part(place, record, "network"))
+        envs = held.enter_context(contextlib.closing(open_games(source, agent.settings)))
+        held.enter_context(torch_state.threads(agent.threads))
+        held.enter_context(torch_state.seeded(record.seed, agent.predictor.device))
         trainer = Trainer(agent, envs)
         if place is not None and resume:
             trainer.restore(place)
+        elif place is not None:
+            held.enter_context(checkpoint.claimed(place, _IF_USED))
         if progress or (progress is None and sys.stderr is not None and sys.stderr.isatty()):
             hooks.insert(0, _show)
         _run(trainer, hooks, place, every)
@@ -76,7 +84,7 @@ def _new_run(
 ) -> Checkpoint:
     seed, notes = checks.seed_or_entropy(seed), _as_json(notes)
     if folder is not None:
-        checkpoint.require_unused(folder, "resume it, or choose another folder")
+        checkpoint.require_unused(folder, _IF_USED)
     task = task_of(source)
     gamma = source.hyperparameters.get("gamma") if isinstance(source, Model) else None
     chosen = settings.choose(task, budget.steps, gamma, given)
@@ -111,7 +119,11 @@ def _run(trainer: Trainer, callbacks: list[Callback], folder: Path | None, check
 
     def report() -> bool:
         metrics = trainer.report()
-        return any([callback(trainer.agent, metrics) for callback in callbacks])  # noqa: C419
+        try:
+            return any([callback(trainer.agent, metrics) for callback in callbacks])  # noqa: C419
+        except (Exception, SystemExit):
+            _finish(trainer, folder)
+            raise
 
     if folder is not None:
         trainer.save(folder)
@@ -127,7 +139,7 @@ def _run(trainer: Trainer, callbacks: list[Callback], folder: Path | None, check
                 saved = dataclasses.replace(counts)
         if (counts.steps, counts.updates) != (reported.steps, reported.updates) or not reports:
             report()
-    except (KeyboardInterrupt, GameError):
+    except (KeyboardInterrupt, GameError, ModelFault):  # after others, the weights may be spoiled
         _finish(trainer, folder)
         raise
     _finish(trainer, folder)

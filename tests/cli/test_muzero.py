@@ -84,7 +84,8 @@ def test_every_kind_of_name(tmp_path, monkeypatch):
     ]:
         named = named_games.load(name, changes)
         assert isinstance(named.source, Model) and named.source.num_actions == actions
-        assert named.unused_folder(Path("runs")) == Path(f"runs/muzero-{folder}-1")
+        with named.new_folder(Path("runs")) as first, named.new_folder(Path("runs")) as second:
+            assert (first, second) == (Path(f"runs/muzero-{folder}-1"), Path(f"runs/muzero-{folder}-2"))
     for name, changes in [("lakes:lake", {"size": "8x8"}), ("lakes:FrozenLake-v1", {"map_name": "8x8"})]:
         named = named_games.load(name, changes)
         assert named.needs_naming and muzero.vector_env(named.source, 2).single_observation_space.n == 64

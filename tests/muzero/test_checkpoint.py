@@ -59,7 +59,7 @@ def test_a_run_resumes_with_its_optimiser_replay_and_metrics(run):
     assert (after.settings.learning_rate, after.settings.width, after.notes) == (1e-3, 8, {"made by": "a test"})
     assert second["optimiser/0.step"] == after.counts.updates > first["optimiser/0.step"] > 0
     assert len(second["replay/frame"]) == 200 and (second["replay/frame"][:96] == first["replay/frame"]).all()
-    assert len(list(run.iterdir())) == 4
+    assert len(list(run.iterdir())) == 5
     with pytest.warns(UserWarning, match="has spent its budget"):
         assert train(Nim, folder=run, resume=True).metrics == agent.metrics
 
@@ -100,6 +100,8 @@ def test_damage_is_named(run, tmp_path):
         ("*.json", edited(settings=fields["settings"] | {"width": -1}), "width must be at least"),
         ("*.json", edited(settings=fields["settings"] | {"width": 10}), "does not fit"),
         ("*.json", edited(task=fields["task"] | {"shape": "wide"}), "is damaged"),
+        ("*.json", edited(task=fields["task"] | {"kind": "board"}), "does not suit"),
+        ("*.json", edited(task=fields["task"] | {"kind": "categories"}), "does not suit"),
         ("*.json", edited(counts={"steps": "many"}), "is damaged"),
         *(("*.json", edited(**{name: None}), "checkpoint") for name in fields),
     ]
@@ -158,6 +160,36 @@ def test_a_game_that_goes_wrong_leaves_a_whole_checkpoint(fault, after, workers,
     assert len(part(tmp_path, "training")["replay/value"]) == 128
 
 
+def test_two_new_runs_never_share_a_folder(tmp_path):
+    class Overtaken(Nim):
+        def set_seed(self, seed):
+            if not (tmp_path / "checkpoint.json").exists():
+                train(Nim, steps=16, folder=tmp_path, **QUICK)
+
+    with checkpoint.locked(tmp_path), pytest.raises(BlockingIOError, match="another run is training"):
+        train(Nim, steps=16, folder=tmp_path, **QUICK)
+    with pytest.raises(FileExistsError, match="holds a run already"):
+        train(Overtaken, steps=32, folder=tmp_path, workers=0, **QUICK)
+    assert checkpoint.read(tmp_path).counts.steps == 16
+
+
+def test_an_agent_loads_while_its_run_saves(run, monkeypatch):
+    def overtaken(*arguments):
+        monkeypatch.setattr(checkpoint, "read_part", read_part)
+        train(Nim, steps=200, folder=run, resume=True)
+        return read_part(*arguments)
+
+    read_part = checkpoint.read_part
+    monkeypatch.setattr(checkpoint, "read_part", overtaken)
+    assert Agent.load(run).record.counts.steps == 200
+
+
+def test_a_callback_that_raises_loses_nothing(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        train(Nim, steps=160, folder=tmp_path, callbacks=lambda _, metrics: 0 / (metrics.steps - 96), **QUICK)
+    assert checkpoint.read(tmp_path).counts.steps == 96
+
+
 def test_a_run_resumes_after_a_kill(tmp_path):
     program = (
         "from tests.muzero.own_games import Nim; from fastenv.muzero import train\n"
@@ -168,8 +200,10 @@ def test_a_run_resumes_after_a_kill(tmp_path):
             while not (tmp_path / "checkpoint.json").exists() or checkpoint.read(tmp_path).counts.updates < 5:
                 assert process.poll() is None
                 time.sleep(0.05)
+            with pytest.raises(BlockingIOError, match="another run is training in"):
+                train(Nim, folder=tmp_path, resume=True)
         finally:
             process.kill()
     steps = checkpoint.read(tmp_path).counts.steps + 80
     assert train(Nim, steps=steps, folder=tmp_path, resume=True).metrics[-1].steps == steps
-    assert len(list(tmp_path.iterdir())) == 4
+    assert len(list(tmp_path.iterdir())) == 5

@@ -217,3 +217,23 @@ def test_a_hidden_layer_moves_along_its_gradient_with_even_singular_values(shape
     assert along == pytest.approx(np.diag(np.diag(along)), abs=1e-4)
     assert np.diag(along) == pytest.approx(0.95, abs=0.3)
     assert output.detach().numpy() == pytest.approx(-0.1 * output.grad.sign().numpy(), abs=1e-5)
+
+
+def test_the_other_weights_move_as_under_pytorchs_adamw_also_after_a_restore():
+    ours, theirs = ([torch.ones(shape, requires_grad=True) for shape in ((3, 4), (3,), (2,))] for _ in range(2))
+    optimiser, chance = Optimiser(ours, weight_decay=0.05), torch.Generator().manual_seed(0)
+    oracle = torch.optim.AdamW(theirs, 0.1, betas=(0.9, 0.99), weight_decay=0.05, fused=True)
+    for _ in range(4):
+        for one, other in zip(ours[:2], theirs[:2], strict=True):
+            one.grad = other.grad = torch.randn(one.shape, generator=chance)
+        optimiser.step(0.1)
+        oracle.step()
+        assert all(map(torch.equal, ours, theirs))
+        moments, optimiser = optimiser.moments(), Optimiser(ours, weight_decay=0.05)
+        optimiser.restore(moments)
+    states = oracle.state_dict()["state"]
+    assert all(
+        (moments[f"{index}.{name}"] == value.numpy()).all() for index in states for name, value in states[index].items()
+    )
+    with pytest.raises(ValueError, match="other weights to learn"):
+        Optimiser(ours[1:], weight_decay=0).restore(moments)

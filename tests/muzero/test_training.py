@@ -2,9 +2,11 @@ import csv
 import dataclasses
 import subprocess
 import sys
+import types
 
 import gymnasium
 import numpy as np
+import psutil
 import pytest
 import torch
 from torch import nn
@@ -138,6 +140,36 @@ def test_the_networks_follow_the_observation(shape, dtype, frame, convolves):
     assert agent.act([game.reset(), game.reset()], [[0, 0, 1], [0, 0, 0]]).tolist() == [2, -1]
 
 
+def test_a_large_batch_is_searched_in_parts(monkeypatch):
+    agent, seen = train(Walk, **QUICK), np.random.default_rng(0).normal(size=(11, 2))
+    whole = agent.search(seen)
+    monkeypatch.setattr("fastenv.muzero.agent._MOST_ROOTS", 4)
+    parts = agent.search(seen)
+    assert (parts.visits == whole.visits).all() and parts.value == pytest.approx(whole.value, abs=1e-4)
+    assert len(set(whole.value)) == 11 and parts.line.shape == whole.line.shape
+
+
+def test_an_agent_plays_a_variant_by_the_variants_rules():
+    def step(params, state, action, chance):
+        state[0] = 1
+        return 1.0 if action == params else 0.0, 0
+
+    model = fastenv.Model(
+        name="guess",
+        state_width=1,
+        action_names=["a", "b"],
+        observation_space=gymnasium.spaces.MultiDiscrete([2]),
+        params=0,
+        reset=lambda params, state, chance: state.fill(0),
+        step=step,
+        terminal=lambda params, state: state[0] == 1,
+        compiled=False,
+    )
+    agent = train(model, "alphazero", **QUICK | {"steps": 1})
+    for source in (model, dataclasses.replace(model, params=1), None):
+        assert fastenv.muzero.arena(agent, source, episodes=2).wins == 2
+
+
 def test_a_short_history_repeats_its_oldest_observation():
     agent = train(Walk, history=3, **QUICK)
     now, old, older, oldest = np.arange(8.0).reshape(4, 1, 2)
@@ -206,7 +238,13 @@ def test_a_dead_end_ends_its_episode():
         terminal=lambda params, state: False,
         compiled=False,
     )
-    assert {each.mean_return for each in train(model, **QUICK).metrics} == {None, 2}
+    agent = train(model, **QUICK)
+    assert {each.mean_return for each in agent.metrics} == {None, 2}
+    for steps in (2, 1, 0):
+        match = fastenv.muzero.arena(agent, dataclasses.replace(model, params=steps), episodes=3)
+        assert match.returns.tolist() == match.lengths.tolist() == [steps] * 3 and not match.truncated.any()
+    with pytest.raises(ValueError, match="must be in the observation space"):
+        train(dataclasses.replace(model, params=5), **QUICK)
     with pytest.raises(ValueError, match="no action is legal at the start"):
         train(dataclasses.replace(model, params=0), **QUICK)
 
@@ -246,6 +284,12 @@ def test_returns_beyond_the_bins_are_warned_of():
 def test_bad_arguments_are_named(source, options, message):
     with pytest.raises((TypeError, ValueError, MemoryError), match=message):
         train(source, **QUICK | options)
+
+
+def test_networks_that_would_not_fit_are_refused(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(available=10**9))
+    with pytest.raises(MemoryError, match="lower width or blocks"):
+        train(Sight((8, 8), np.int8), **QUICK | {"width": 2048, "blocks": 1})
 
 
 def test_a_task_that_is_too_large_is_refused():
