@@ -16,7 +16,7 @@ VISITS, Q, PRIOR, LOGIT, CHILD, ACTION = range(FIELDS := 6)
 NONE = -1  # in place of a node; or of a number of edges, for a node that has not been opened
 MOST_CELLS = 2**31 - 1
 MOST_SIMULATIONS = 2**24 - 2  # an edge counts its visits in a float32
-SLACK = 64  # cells that a vector or a bundle may read past the last block
+SLACK = 128  # cells that a vector or a bundle may read past the last block
 NO_STATES = np.zeros((0, 0), np.int8)  # of a search over a network
 _ONE, _REAL = np.float32(1), np.dtype(np.float32)
 _STRETCH = 64  # actions of a sparse mask that are skipped at once

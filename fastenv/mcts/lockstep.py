@@ -18,6 +18,7 @@ from fastenv.mcts.forest import (
     FIELDS,
     LOGIT,
     NONE,
+    SLACK,
     Forest,
     add_edges,
     attach,
@@ -37,7 +38,7 @@ from fastenv.model import random
 
 FULL, REFUSED = -1, -2
 TOGETHER = 128  # trees, whose paths stay in the cache from one stage to the next
-MOST_BUNDLED = 32  # actions
+_MOST_BUNDLED = SLACK  # actions. A bundle reads that many cells for each node, however few are legal
 _ONE = np.float32(1)
 
 
@@ -93,7 +94,7 @@ def make_walk(first: int, roots: int, actions: int, max_depth: int) -> Walk:
 @functools.cache
 def _way_of_choosing(actions: int) -> tuple[Callable[..., None], View]:
     """By the number of actions alone, since the two ways round their sums differently."""
-    if actions <= MOST_BUNDLED:
+    if actions <= _MOST_BUNDLED:
         return _choose_in_bundles, views.across_nodes(actions)
     return _choose_one_by_one, views.across_nodes(1)
 
