@@ -53,6 +53,40 @@ def learned_search(policy, network, roots, actions, simulations):
     return lambda: int(POLICIES[policy](root, recurrent, simulations=simulations, seed=0).visits.sum())
 
 
+def _free_step(tables, action, embedding, logits, mask):
+    embedding[0] = row = (embedding[0] * 31 + action + 1) & (mctx_search.ROWS - 1)
+    for each in range(len(logits)):
+        logits[each] = tables[0][row, each]
+    return tables[2][row], mctx_search.DISCOUNT, tables[1][row]
+
+
+def _add_product(vector, matrix, total):
+    for row in range(len(vector)):
+        for column in range(len(total)):
+            total[column] += vector[row] * matrix[row, column]
+
+
+def _mlp_step(weights, action, embedding, logits, mask):
+    by_action, inner, outer = weights
+    hidden, out = by_action[action].copy(), np.zeros(outer.shape[1], np.float32)
+    _add_product(embedding, inner, hidden)
+    _add_product(np.maximum(hidden, np.float32(0)), outer, out)
+    for each in range(len(embedding)):
+        embedding[each] = np.tanh(out[each])
+    for each in range(len(logits)):
+        logits[each] = out[len(embedding) + each]
+    return out[-2], mctx_search.DISCOUNT, out[-1]
+
+
+def compiled_search(policy, network, roots, actions, simulations):
+    """Over the same networks, written for Numba."""
+    tables, (latent, *weights) = mctx_search.tables(actions), mctx_search.weights(actions)
+    rows = np.arange(roots, dtype=np.int32) % mctx_search.ROWS
+    root = mcts.Root(tables[0][rows], tables[1][rows], rows[:, None] if network == "free" else latent[rows])
+    recurrent = mcts.CompiledRecurrent(*((_free_step, tables) if network == "free" else (_mlp_step, tuple(weights))))
+    return lambda: int(POLICIES[policy](root, recurrent, simulations=simulations, seed=0).visits.sum())
+
+
 def uct(model, roots, simulations, **options):
     states = fastenv.batch.reset(model, roots)
     return lambda: int(mcts.search(model, states, simulations=simulations, seed=0, **options).visits.sum())
@@ -85,12 +119,26 @@ def test_beside_plain_mctx(race, policy):
     race(work, learned_search(*shape), "plain mctx", lambda: mctx_rate(*shape, "--plain"), unit=UNIT)
 
 
-@pytest.mark.parametrize(("roots", "actions"), [(1, 9), (4096, 9), (256, 72), (256, 1000)])
+@pytest.mark.parametrize(("roots", "actions"), [(4096, 9), (256, 72), (256, 1000)])
 @pytest.mark.parametrize("policy", POLICIES)
 def test_other_size(race, policy, roots, actions):
     shape = policy, "free", roots, actions, 50
     work = f"{policy}, {roots:,} × {actions:,} actions"
     race(work, learned_search(*shape), "tuned mctx", lambda: mctx_rate(*shape), unit=UNIT)
+
+
+@pytest.mark.parametrize(
+    ("policy", "network", "roots"),
+    [("muzero", "free", 1), ("gumbel", "free", 1), ("muzero", "mlp", 1), ("muzero", "free", 7)],
+)
+def test_few_roots(note, policy, network, roots):
+    """mctx compiles the network into its loop, as a `CompiledRecurrent` does."""
+    shape = policy, network, roots, 9, 50
+    before = mctx_rate(*shape)
+    rates = {"in NumPy": best_rate(learned_search(*shape), 0.5), "compiled": best_rate(compiled_search(*shape), 0.5)}
+    peer = max(before, mctx_rate(*shape))
+    for how, rate in rates.items():
+        note(f"{policy}, {network} {how}, {roots} × 9 actions", rate, "tuned mctx", peer, unit=UNIT)
 
 
 @pytest.mark.parametrize("whole_masks", [True, False])
