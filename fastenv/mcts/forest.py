@@ -137,7 +137,7 @@ def add_edges(forest: Forest, node: Any, mask: NDArray[np.int8]) -> None:
     forest.used[1] += FIELDS * edges
     place = cell(node, ACTION, 0)
     for first in range(0, len(mask), _STRETCH):
-        if edges * _STRETCH < len(mask) - _STRETCH and first + _STRETCH <= len(mask) and not _any_legal(mask, first):
+        if first + _STRETCH <= len(mask) and not _any_legal(mask, first):
             continue
         # Past the last legal action, this writes to a cell that is still free.
         for action in range(first, min(first + _STRETCH, len(mask))):

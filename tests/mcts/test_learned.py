@@ -26,18 +26,18 @@ def slowly(network, row, scores, simulations, max_depth):
 @pytest.mark.parametrize(
     ("rule", "actions", "transforms"),
     [
-        ("puct", (1, 8), st.just(mcts.ParentAndSiblings())),
-        ("puct", (17, 50), st.just(mcts.ParentAndSiblings())),
-        pytest.param("puct", (9, 16), st.just(mcts.MinMax(-3, 3)), marks=pytest.mark.long),
-        ("gumbel", (1, 8), MIXES),
-        pytest.param("gumbel", (17, 50), MIXES, marks=pytest.mark.long),
+        ("puct", (1, 5, 8), st.just(mcts.ParentAndSiblings())),
+        ("puct", (37, 130, 200), st.just(mcts.ParentAndSiblings())),
+        pytest.param("puct", (9, 13, 16), st.just(mcts.MinMax(-3, 3)), marks=pytest.mark.long),
+        ("gumbel", (2, 5), MIXES),
+        pytest.param("gumbel", (1, 8, 17, 128, 200), MIXES, marks=pytest.mark.long),
     ],
 )
 @given(data=st.data(), seed=st.integers(0, 2**32), simulations=st.integers(1, 40))
 def test_whole_trees_are_the_textbooks(rule, actions, transforms, data, seed, simulations):
     """Masks are often empty, which makes dead ends, and the same player often moves twice."""
-    legal, transform = data.draw(st.sampled_from([0.6, 0.15, 1])), data.draw(transforms)
-    network = Network.random(seed, data.draw(st.integers(*actions)), (0.9, -1), legal)
+    legal, transform = data.draw(st.sampled_from([0.6, 0.15, 1, 0.01])), data.draw(transforms)
+    network = Network.random(seed, data.draw(st.sampled_from(actions)), (0.9, -1), legal)
     max_depth, root = data.draw(st.sampled_from([None, 1, 3])), network.root(ROWS, network.mask[ROWS])
     options = {"simulations": simulations, "qtransform": transform, "max_depth": max_depth, "keep_trees": True}
     if rule == "puct":
@@ -167,6 +167,9 @@ def test_an_embedding_must_keep_its_structure(wrong):
 def test_a_bad_root_and_a_networks_own_error():
     with pytest.raises(ValueError, match=r"root's value\[0\] is nan"):
         mcts.muzero(NETWORK.root(ROWS)._replace(value=np.full(4, np.nan)), NETWORK.recurrent)
+    for policy in (mcts.muzero, mcts.gumbel_muzero):
+        with pytest.raises(ValueError, match=r"root's prior_logits\[0, 0\] is inf"):
+            policy(NETWORK.root(ROWS)._replace(prior_logits=np.full((4, 5), np.inf)), NETWORK.recurrent)
     with pytest.raises(ValueError, match="must have 4 rows"):
         mcts.muzero(NETWORK.root(ROWS)._replace(embedding=ROWS[:2]), NETWORK.recurrent)
     with pytest.raises(ZeroDivisionError):

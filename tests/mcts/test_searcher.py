@@ -1,9 +1,14 @@
+import copy
+import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from fastenv import batch, mcts
 from fastenv.games import tic_tac_toe
-from tests.mcts.problems import end, no_knowledge, process, to
+from tests.mcts.problems import end, fields, no_knowledge, process, to
 
 GAME, STARTS = tic_tac_toe(), np.zeros((12, 1), np.int32)
 
@@ -94,3 +99,51 @@ def test_a_bad_move_is_refused_and_changes_nothing(actions, states, message):
     with pytest.raises(ValueError, match=message):
         searcher.advance(actions, states)
     assert searcher.search(10).visits.sum() == 40
+
+
+@pytest.mark.parametrize("in_another_thread", [False, True])
+def test_a_second_caller_is_refused_and_the_first_goes_on(in_another_thread):
+    def intrude():
+        for call in (lambda: searcher.search(5), lambda: searcher.advance([-1] * 12, STARTS)):
+            with pytest.raises(RuntimeError, match="in the middle of a call"):
+                call()
+
+    def evaluator(states):
+        pool.submit(intrude).result() if in_another_thread else intrude()
+        return no_knowledge(9)(states)
+
+    searcher, alone = (mcts.Searcher(GAME, STARTS, seed=0, evaluator=each) for each in (evaluator, no_knowledge(9)))
+    with ThreadPoolExecutor(1) as pool:
+        assert fields(searcher.search(20)) == fields(alone.search(20))
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_copy_goes_on_alone_as_the_original_does(copied):
+    def go_on(searcher):
+        action = searcher.search(300).action
+        searcher.advance(action, batch.step(GAME, searcher.states, action)[0])
+        return fields(searcher.search(300))
+
+    searcher = mcts.Searcher(GAME, STARTS, seed=0)
+    found = searcher.search(100, keep_trees=True)
+    assert go_on(copied(searcher)) == go_on(searcher)
+    assert below(copied(found).trees[3]) == below(found.trees[3])
+
+
+def test_trees_are_shared_out_anew_once_searches_are_worth_more_threads():
+    searchers = [mcts.Searcher(GAME, STARTS, seed=0, threads=threads) for threads in (1, 3)]
+    for simulations in (10, 400, 2000):
+        assert fields(searchers[0].search(simulations)) == fields(searchers[1].search(simulations))
+    assert [len(searcher._shares) for searcher in searchers] == [4, 12]
+
+
+def test_a_small_search_does_not_copy_a_large_tree():
+    searcher = mcts.Searcher(GAME, STARTS[:1], seed=0)
+    searcher.search(100_000)
+    searcher.search(1)
+    tracemalloc.start()
+    try:
+        assert searcher.search(1).visits.sum() == 100_002
+        assert tracemalloc.get_traced_memory()[1] < 20_000
+    finally:
+        tracemalloc.stop()

@@ -14,5 +14,12 @@ def test_memory_is_used_again_only_once_its_last_view_is_gone():
     assert workspace.empty(SHAPE, FLOAT32).ctypes.data == address
 
 
+def test_no_more_than_64_mb_are_kept():
+    arrays = [workspace.empty((2**22,), FLOAT32) for _ in range(9)]
+    assert not any(array.ctypes.data % 64 for array in arrays)
+    del arrays
+    assert sum(map(len, workspace._spare)) == 2**26
+
+
 def test_objects_get_an_array_of_their_own():
     assert workspace.empty(SHAPE, np.dtype(object))[0, 0] is None
