@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -62,7 +64,7 @@ def test_a_bad_root_is_named():
 
 def test_a_step_that_does_not_compile_is_refused_with_its_line():
     def opens_a_file(params, action, embedding, logits, mask):
-        return 0.0, 1.0, float(open("weights").read())  # noqa: SIM115
+        return 0.0, 1.0, float(Path("weights").read_text())
 
     with pytest.raises(TypeError, match=r"(?s)Numba can compile.*test_compiled.py, line \d+.*weights"):
         mcts.muzero(root_of(Network.random(0, 5), np.arange(3)), mcts.CompiledRecurrent(opens_a_file))
