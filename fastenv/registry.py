@@ -25,6 +25,13 @@ MODEL_IDS: dict[str, tuple[str, dict[str, Any], int | None]] = {
     "fastenv/CliffWalking-v1": ("fastenv.toytext:model", {"env": "CliffWalking-v1"}, None),
     "fastenv/CliffWalkingSlippery-v1": ("fastenv.toytext:model", {"env": "CliffWalkingSlippery-v1"}, None),
 }
+# Gymnasium's, for the environments that it has too.
+_REWARD_THRESHOLDS = {
+    "fastenv/CartPole-v0": 475.0,
+    "fastenv/FrozenLake-v1": 0.7,
+    "fastenv/FrozenLake8x8-v1": 0.85,
+    "fastenv/Taxi-v4": 8.0,
+}
 _GOLOGGYM_VERSIONS = 5
 _VECTOR_OPTIONS = ("max_episode_steps", "autoreset_mode", "copy", "render_mode", "device", "arrays")
 
@@ -54,6 +61,7 @@ def register_ids() -> None:
             name,
             entry_point="fastenv.registry:make_env",
             vector_entry_point="fastenv.registry:make_vector",
+            reward_threshold=_REWARD_THRESHOLDS.get(name),
             max_episode_steps=limit,
             kwargs={"source": source, **arguments},
         )
