@@ -4,12 +4,16 @@ import textwrap
 
 import pytest
 
-from tests.backend.test_cache import BUNDLED
 from tests.processes import finish, output_of, start
 
 SMALL = """
     from fastenv import backend
     print(backend.call(lambda number: number * 3, 5), "compiled", backend.statistics.compiled)
+"""
+STEPPING = """
+    import fastenv
+    envs = fastenv.VectorEnv(fastenv.tcp.model(), 9)
+    print(envs.reset(seed=0), [envs.step([1] * 9) for _ in range(9)], "compiled", fastenv.backend.statistics.compiled)
 """
 
 
@@ -17,7 +21,7 @@ def after(preamble):
     return textwrap.dedent(preamble) + textwrap.dedent(SMALL)
 
 
-@pytest.mark.parametrize("script", [SMALL, pytest.param(BUNDLED, marks=pytest.mark.long)], ids=["small", "bundled"])
+@pytest.mark.parametrize("script", [SMALL, pytest.param(STEPPING, marks=pytest.mark.long)], ids=["small", "stepping"])
 def test_eight_processes_on_one_cold_cache(tmp_path, script):
     racing = [start(script, FASTENV_CACHE_DIR=tmp_path) for _ in range(8)]
     (result,) = {finish(process).split("compiled")[0] for process in racing}

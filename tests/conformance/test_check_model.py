@@ -100,7 +100,9 @@ MISTAKES = {
     r"line 3: step writes past the state, at index 1 of 1.*state \[4\]": stepping("if state[0] == 4: state[1] = 0"),
     "line 3: step reads past the state, at index -2": stepping("state[-2]"),
     "line 2: step writes past the state": stepping("poke(state)", before=HELPER.format("")),
-    "writes past the state, in a compiled helper": stepping("poke(state)", before=HELPER.format("('(int32[:],)')")),
+    "raised IndexError" if numba.config.BOUNDSCHECK else "writes past the state, in a compiled helper": stepping(
+        "poke(state)", before=HELPER.format("('(int32[:],)')")
+    ),
     "line 3: step raised IndexError.*checks no index": stepping("params[state[0]]"),
     "line 3: step changes an array that it may only read": stepping("params[0] = 1"),
     "line 3: step stores 0.5 in the state, whose int32": stepping("state[0] += 0.5"),
