@@ -150,7 +150,8 @@ class Bridge:
         try:
             for lane in np.flatnonzero([course.ticket for course in self._courses]).tolist():
                 self._stop(lane, self._grace(lane), self.lib.FE_UNSTARTED)
-            self._launcher.close(self.options.exit_timeout)
+            # The spare process keeps the time, and the simulations may have to take turns on one core.
+            self._launcher.close(min((self.options.exit_timeout + 1) * (self.options.count + 1), 1e6))
         finally:
             os.close(self._file)
             if is_held:

@@ -118,7 +118,7 @@ class Forks(Launcher):
         try:
             if connection := self._connection:
                 connection.shutdown(socket.SHUT_WR)
-                _has_news(connection, grace + 1)
+                _has_news(connection, grace)
         finally:
             self._hang_up()
 

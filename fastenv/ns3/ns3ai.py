@@ -87,9 +87,8 @@ def _translated(
     settings = keywords.pop("settings", settings)
     if _CHOICE in os.environ:
         program, changes = json.loads(os.environ[_CHOICE])
-        changed = (
-            [each | changes for each in settings] if isinstance(settings, list) else {**(settings or {}), **changes}
-        )
+        is_each = isinstance(settings, list | tuple)
+        changed = [{**each, **changes} for each in settings] if is_each else {**(settings or {}), **changes}
         return {"program": program, "settings": changed, **keywords}
     if target is None:
         if keywords.get("attach"):

@@ -81,6 +81,10 @@ def _text(key: str, value: Any) -> str:
         return "true" if value else "false"
     if not isinstance(value, str | numbers.Real | os.PathLike):
         raise TypeError(f"the setting {key} is {value!r}, but it must be a number, a bool, a path or text")
+    # ns-3 reads a number only as far as it can, so it would take 1/3, and 1e+18 for an integer, as 1.
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
+        number = float(value) if isinstance(value, numbers.Rational) else value
+        return f"{number:.1f}" if "e+" in str(number) and abs(float(number)) < 2**64 else str(number)
     text = os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
     if "\0" in text:
         raise ValueError(f"the setting {key} holds a zero byte, which no argument can")

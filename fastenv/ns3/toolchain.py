@@ -1,6 +1,7 @@
 """Running the C++ compiler, with what it makes cached by content."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
@@ -46,6 +47,8 @@ def run(command: Sequence[Any], failure: str, cwd: Path | None = None) -> str:
         command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
     )
     if done.returncode:
+        if os.strerror(errno.ENOSPC) in done.stdout:
+            failure = "a disk is full. Make room, or set FASTENV_CACHE_DIR and TMPDIR to folders that have it"
         lines = done.stdout.splitlines()
         first = next((n for n, line in enumerate(lines) if re.search(r"error:|undefined ref", line)), len(lines))
         start = max(0, min(first - 3, len(lines) - _MOST_LINES))

@@ -50,6 +50,11 @@ def test_a_program_that_lost_its_permissions_is_linked_again(tmp_path):
     assert subprocess.call([fastenv.ns3.build(tmp_path / "seven.cc")]) == 7
 
 
+def test_a_full_disk_is_not_blamed_on_the_source():
+    with pytest.raises(fastenv.ns3.BuildError, match=r"^a disk is full"):
+        toolchain.run(["env", "LC_ALL=C", "cp", __file__, "/dev/full"], "it does not compile")
+
+
 def test_no_room_is_named_and_leaves_nothing_broken(probe, tmp_path):
     script = f"""
         import os, resource, fastenv

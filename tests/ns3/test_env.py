@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import threading
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -77,6 +78,10 @@ def test_the_seed_is_the_run_number_and_each_episode_has_a_new_one(make):
     assert env.run_number == runs[3][2, RUN]
 
 
+def test_the_seeds_0_and_1_differ_in_rand_too(make):
+    assert len(set(make(2).reset(seed=0)[0][:, RAND])) == 2
+
+
 def test_without_a_seed_the_scenarios_own_run_number_starts_the_sequence(make):
     first, second = ([env.reset()[0][RUN] for _ in range(3)] for env in (make(), make()))
     assert first == second and first[0] == 12345 and len(set(first)) == 3
@@ -110,6 +115,12 @@ def test_settings_survive_a_reset_and_options_change_them(make):
     assert env.reset(options={"flag": None})[1]["info"] == "flag"
     assert env.settings == {"text": "second", "steps": 1, "flag": None}
     assert env.step(0)[2]
+
+
+def test_numbers_are_written_so_that_ns3_reads_them_whole(make):
+    env = make()
+    cases = {1e18: "1000000000000000000.0", np.float32(2**60): f"{2**60}.0", Fraction(1, 4): "0.25", 1e-9: "1e-09"}
+    assert {value: env.reset(options={"text": value})[1]["info"] for value in cases} == cases
 
 
 def test_settings_pass_through_no_shell(make, tmp_path):

@@ -81,6 +81,16 @@ def test_a_program_that_lingers_after_its_end_is_killed(make):
         assert is_gone(pid)
 
 
+def test_simulations_that_share_a_core_each_get_their_time_to_finish(make, tmp_path):
+    envs = make(16, fault="toil", steps=1, file="log", cwd=tmp_path, exit_timeout=1)
+    envs.reset()
+    for pid in envs.pids:
+        os.sched_setaffinity(pid, [min(os.sched_getaffinity(0))])
+    assert envs.step([0] * 16)[2].all()
+    envs.close()
+    assert (tmp_path / "log").read_text() == "began finished " * 16
+
+
 def test_writing_results_does_not_count_against_the_timeout(make):
     env = make(fault="linger", steps=1, exit_timeout=3, timeout=2)
     env.reset()

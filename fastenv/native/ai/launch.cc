@@ -118,7 +118,8 @@ Park(int& argc, char**& argv)
     // Before there is an episode, since a run number then counts as the scenario's own.
     GlobalValue::Bind("RngRun", UintegerValue(episode.request.run));
     g_episode = new Episode(std::move(episode));
-    std::srand(g_episode->request.run ^ g_episode->request.run >> 32);
+    unsigned seed = g_episode->request.run ^ g_episode->request.run >> 32;
+    std::srand(seed ? seed : 0x9e3779b9); // the C library takes 0 for 1
     static auto arguments = new std::vector<char*>(argv, argv + argc);
     for (const std::string& argument : g_episode->arguments)
     {

@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <utility>
 
 namespace ns3::fastenv
 {
@@ -38,6 +39,19 @@ EndIfOrphaned(int)
     }
 }
 
+/// How long a process has been ready to run, with no core to run on. Zero if the kernel does not say.
+int64_t
+TimeInQueue(pid_t pid)
+{
+    long long waited = 0;
+    if (std::FILE* file = std::fopen(("/proc/" + std::to_string(pid) + "/schedstat").c_str(), "re"))
+    {
+        waited = std::fscanf(file, "%*u %lld", &waited) == 1 ? waited : 0;
+        std::fclose(file);
+    }
+    return waited;
+}
+
 struct Child
 {
     pid_t pid{0};
@@ -45,6 +59,7 @@ struct Child
     int errors{-1};
     int64_t askedToStop{NEVER};
     int64_t grace{0};
+    int64_t queued{0}; ///< its time in the queue, when that was last read
     std::string tail;
     std::optional<Episode> next; ///< starts once this one has gone, so that the two never share a lane or a file
 };
@@ -99,6 +114,18 @@ class Supervisor
         return FE_LOAD(&LaneOf(child).finishing) == child.ticket;
     }
 
+    /// Until it is killed. Many that write their files at once share the cores, so waiting for one does not count.
+    int64_t TimeLeft(Child& child, int64_t now) const
+    {
+        int64_t allowed = IsFinishing(child) ? m_header->exit_timeout_ns : child.grace;
+        if (now - child.askedToStop >= allowed && allowed == m_header->exit_timeout_ns)
+        {
+            int64_t before = std::exchange(child.queued, std::max(child.queued, TimeInQueue(child.pid)));
+            child.askedToStop += child.queued - before;
+        }
+        return child.askedToStop + allowed - now;
+    }
+
     void Attend()
     {
         std::vector<pollfd> watched{{m_listening ? m_socket : -1, POLLIN, 0}, {m_endings, POLLIN, 0}};
@@ -108,7 +135,7 @@ class Supervisor
         {
             if (child.pid && child.askedToStop != NEVER)
             {
-                int64_t left = child.askedToStop + (IsFinishing(child) ? m_header->exit_timeout_ns : child.grace) - now;
+                int64_t left = TimeLeft(child, now);
                 if (left <= 0)
                 {
                     kill(child.pid, SIGKILL);
@@ -162,6 +189,7 @@ class Supervisor
         {
             child.askedToStop = fe_now();
             child.grace = episode->request.grace_ns;
+            child.queued = TimeInQueue(child.pid);
         }
         child.next = episode->request.ticket ? episode : std::nullopt;
     }
@@ -199,7 +227,7 @@ class Supervisor
         }
         close(errors[1]);
         fcntl(errors[0], F_SETFL, O_NONBLOCK);
-        child = {pid, child.next->request.ticket, errors[0], NEVER, 0, "", std::nullopt};
+        child = {pid, child.next->request.ticket, errors[0], NEVER, 0, 0, "", std::nullopt};
         return false;
     }
 
@@ -247,7 +275,7 @@ class Supervisor
             FE_STORE(&lane->pid, 0);
             FE_STORE(&lane->exited, child->ticket);
             fe_bell_ring(&m_header->agent);
-            *child = {0, 0, -1, NEVER, 0, "", std::move(child->next)};
+            *child = {0, 0, -1, NEVER, 0, 0, "", std::move(child->next)};
         }
     }
 

@@ -10,6 +10,7 @@
 #include <ns3/uinteger.h>
 
 #include <csignal>
+#include <ctime>
 #include <fstream>
 #include <iostream>
 #include <unistd.h>
@@ -343,6 +344,9 @@ main(int argc, char* argv[])
     if (g_fault == "linger")
     {
         pause();
+    }
+    for (auto start = std::clock(); g_fault == "toil" && std::clock() - start < CLOCKS_PER_SEC / 10;)
+    {
     }
     usleep(g_file.empty() ? 0 : 200000);
     file << "finished ";
