@@ -80,6 +80,7 @@ class GameBatch:
     def _step_environments(self, resets_at_once: bool) -> None:
         """As `_step_games`. The usual step skips the referee, whose layers of calls slow a quick environment."""
         board, rewards, method = self._board, self._rewards, "get_next_state"
+        outputs = self._seats[0][1].outputs  # they are all alike, and one stays in the CPU's cache
         board.terminated.fill(False)
         board.truncated.fill(False)
         for seat, step, order in zip(self._seats, self._bare_steps, board.orders.flat, strict=True):
@@ -90,16 +91,17 @@ class GameBatch:
                 continue
             game_calls.latest[0] = _STEPPING
             try:
-                state, reward, terminated, truncated, info = referee.game.last = step(order)  # type: ignore[attr-defined]
+                state, reward, terminated, truncated, info = last = step(order)
                 done, has_mask = terminated or truncated, "action_mask" in info
             except (Exception, SystemExit) as error:
                 raise game_calls.failure(referee.game, method, error) from error
             if done is False and not has_mask and (age := referee.age + 1) != referee.max_episode_steps:
                 referee.age, referee.observed_by = age, method
-                rewards[row] = referee.outputs.reward(method, reward)
-                observation[...] = referee.outputs.observation(method, state)
+                rewards[row] = outputs.reward(method, reward)
+                observation[...] = outputs.observation(method, state)
                 mask[:] = referee.all_valid
             else:
+                referee.game.last = last  # type: ignore[attr-defined]
                 self._record(seat, referee.judge(method, (state, reward, done), observation, mask), resets_at_once)
 
     def _record(self, seat: Seat, outcome: tuple[float, bool, bool], resets_at_once: bool) -> None:
