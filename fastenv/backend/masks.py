@@ -1,5 +1,6 @@
 """Drawing one of the legal actions in a mask."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,38 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
+from fastenv.backend.bit_fields import entry, field
 from fastenv.backend.scalars import select
 from fastenv.backend.simd.memory import element_pointer, load_vector
 from fastenv.backend.snapshot import primitive
+from fastenv.model import rules as contract
+from fastenv.model.rules import Row, Rules
 
 Mask = NDArray[np.int8]
 _WORD = 32
+_BLOCK = 8  # words that are passed over together
+# Eight entries for each byte: the positions of the bits that it has set, and then of the others.
+_NTH_OF_BYTE = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(8) & 1), kind="stable").astype(np.uint8).ravel()
+
+
+def random_action(rules: Rules, state: Row, mask: Mask, bits: int) -> int:
+    """`uniform_legal` for a state that is not terminal. The mask is only room to work in."""
+    if rules.has_shortcuts:
+        return rules.draw(rules.params, state, int(bits))
+    contract.write_mask(rules, state, mask)
+    return uniform_legal(mask, bits)
 
 
 def uniform_legal(mask: Mask, bits: int) -> int:
     """The action whose rank among the legal ones is the 32 bits' share of them, or −1 if there are none."""
-    return _by_bytes(mask, int(bits)) if len(mask) < _WORD else _by_words(mask, int(bits))
+    if len(mask) < _WORD:
+        return _by_bytes(mask, int(bits))
+    return _by_words(mask, (len(mask) + _WORD - 1) // _WORD, _packed_word, int(bits))
+
+
+def uniform_bit(flags: NDArray[np.uint32], words: int, bits: int) -> int:
+    """`uniform_legal` for a bit for each action. If `words` is a small literal, they can stay in registers."""
+    return _by_words(flags, words, _stored_word, int(bits))
 
 
 def _by_bytes(mask: Mask, bits: int) -> int:
@@ -35,28 +57,43 @@ def _by_bytes(mask: Mask, bits: int) -> int:
     return action
 
 
-def _by_words(mask: Mask, bits: int) -> int:
-    words, legal = (len(mask) + _WORD - 1) // _WORD, 0
+def _by_words(source: Any, words: int, word_at: Callable[[Any, int], int], bits: int) -> int:
+    legal = 0
     for index in range(words):
-        legal += _bit_count(_word_at(mask, index * _WORD))
+        legal += _bit_count(word_at(source, index))
     if legal == 0:
         return -1
-    left, action, chosen, rank = bits * legal >> 32, 0, 0, 0
-    for index in range(words):
-        word, reached = _word_at(mask, index * _WORD), left >= 0
-        action, chosen = select(reached, index * _WORD, action), select(reached, word, chosen)
-        rank, left = select(reached, left, rank), left - _bit_count(word)
-    for halving in range(5):
-        half = _WORD // 2 >> halving
-        below = _bit_count(chosen & (1 << half) - 1)
-        above = rank >= below
-        action, chosen, rank = action + half * above, select(above, chosen >> half, chosen), rank - below * above
-    return action
+    rank, first, passed = bits * legal >> 32, 0, 0
+    while first + _BLOCK < words:
+        count = 0
+        for index in range(first, first + _BLOCK):
+            count += _bit_count(word_at(source, index))
+        if rank < count:
+            break
+        first, rank = first + _BLOCK, rank - count
+    number, chosen, left = first, word_at(source, first), rank
+    for index in range(first + 1, min(first + _BLOCK, words)):  # to the end, with no branch
+        passed += _bit_count(word_at(source, index - 1))
+        reached = passed <= rank
+        number, chosen = number + reached, select(reached, word_at(source, index), chosen)
+        left = select(reached, rank - passed, left)
+    return _WORD * number + _nth_bit(chosen, left)
 
 
-def _word_at(mask: Mask, first: int) -> int:
-    start = min(first, len(mask) - _WORD)
-    return _packed(mask, start) >> first - start
+def _nth_bit(word: int, rank: int) -> int:
+    shift = 0
+    for byte in range(1, 4):
+        shift += 8 * (_bit_count(word & (1 << 8 * byte) - 1) <= rank)
+    return shift + int(entry(_NTH_OF_BYTE, 8 * (word >> shift & 255) + rank - _bit_count(word & (1 << shift) - 1)))
+
+
+def _stored_word(words: NDArray[np.uint32], index: int) -> int:
+    return field(words, _WORD * index, 2**_WORD - 1)
+
+
+def _packed_word(mask: Mask, index: int) -> int:
+    start = min(_WORD * index, len(mask) - _WORD)
+    return _packed(mask, start) >> _WORD * index - start
 
 
 def _native_packed(_typing: Any, mask: Any, _first: Any) -> Any:

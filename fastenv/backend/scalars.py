@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from fastenv.backend.simd.memory import element_pointer, store_vector
+from fastenv.backend.simd.memory import element_pointer
 from fastenv.backend.snapshot import primitive
 
 
@@ -62,31 +62,6 @@ def _add_to(_typing: Any, array: Any, _index: Any, _amount: Any) -> Any:
 def add_to(array: NDArray[Any], index: Any, amount: Any) -> None:
     """`array[index] += amount`. On a GPU it is atomic, and the thread does not wait for the memory."""
     np.add.at(array, index, amount)
-
-
-def _spread_bits(_typing: Any, flags: Any, _first: Any, _word: Any, count: Any) -> Any:
-    if not isinstance(count, types.IntegerLiteral):
-        return None
-
-    def emit(context: Any, builder: Any, _call: Any, values: Any) -> None:
-        done = 0
-        while done < count.literal_value:  # in powers of two, which are single stores
-            size = 1 << (count.literal_value - done).bit_length() - 1
-            piece = builder.trunc(builder.lshr(values[2], values[2].type(done)), ir.IntType(size))
-            lanes = builder.zext(
-                builder.bitcast(piece, ir.VectorType(ir.IntType(1), size)), ir.VectorType(ir.IntType(8), size)
-            )
-            start = builder.add(values[1], values[1].type(done))
-            store_vector(builder, element_pointer(context, builder, flags, values[0], start, size), lanes)
-            done += size
-
-    return types.none(flags, types.int64, types.int64, count), emit
-
-
-@primitive(_spread_bits)
-def spread_bits(flags: NDArray[np.int8], first: int, word: int, count: int) -> None:
-    """Write the lowest `count` bits of a word, one to a byte. `count` is a literal, of at most 32."""
-    flags[first : first + count] = word >> np.arange(count) & 1
 
 
 def _scratch(_typing: Any, length: Any) -> Any:

@@ -133,7 +133,7 @@ class _Executor:
         try:
             state = self._mcts_models[marker].state(fluents)
         except (KeyError, ValueError):  # the second: the program has assigned to a fluent that is compiled in
-            self._mcts_models[marker] = self._program.episodic_model(reward, fluents)
+            self._mcts_models[marker] = self._program.episodic_model(reward, fluents, self._gamma)
             state = self._mcts_models[marker].state()
         # A stream apart from the effects', or the search would foresee their draws.
         low, high = random.lane_keys(self._seed, 1 + len(self._taken))

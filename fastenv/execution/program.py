@@ -11,11 +11,11 @@ from fastenv.golog.errors import GologError, deep_recursion
 from fastenv.golog.gpp import parse
 from fastenv.golog.gpp.declarations import Declarations
 from fastenv.golog.gpp.evaluate import Evaluator
-from fastenv.golog.gpp.ground import ground
+from fastenv.golog.gpp.ground import ground, program_named
 from fastenv.golog.gpp.load import Functions, checked, checked_options
 from fastenv.golog.ir.domain import Phase, Schema
 from fastenv.golog.ir.expressions import TRUE
-from fastenv.golog.model import Conventions, GologModel, compile_domain
+from fastenv.golog.model import ILLEGAL_REWARD, Conventions, GologModel, compile_domain, value_of_being_stuck
 
 REFUSED = -(2.0**127)  # what an illegal action pays, so that one step both tests and takes an action
 
@@ -39,11 +39,7 @@ class Program:
             source = parse.read(file)
             syntax = parse.declarations(source, file)
             declared = checked(source, syntax, functions)
-            procedure = declared.callables.get(name)
-            if procedure is None or procedure.kind != "procedure" or procedure.parameters:
-                known = ", ".join(each.name for each in declared.of_kind("procedure") if not each.parameters)
-                advice = f"The programs are {known}." if known else "Declare `procedure main() { ... }`."
-                raise GologError(f"{file} has no procedure {name!r} without parameters", advice=advice)
+            procedure = program_named(declared, name)
             marked = Marked(syntax, declared, procedure)
             try:
                 self._domain = ground(file.stem, Declarations(marked.syntax, functions), marked.entry, depth)
@@ -80,14 +76,17 @@ class Program:
         return Objective(int(count), paid)
 
     def endless_model(self, reward: Phase | None = None) -> GologModel:
-        """With every action. It has no goal, and markers are always legal, so no state is terminal."""
+        """With every action. No state is terminal."""
         schemas = (*self._domain.schemas, *self._probes)
-        return self._compiled(Conventions(REFUSED), schemas=schemas, goal=None, reward=reward or Phase())
+        return self._compiled(
+            Conventions(REFUSED, as_gologgym=True), schemas=schemas, goal=None, reward=reward or Phase()
+        )
 
-    def episodic_model(self, reward: Phase, fluents: Mapping[str, Any]) -> GologModel:
+    def episodic_model(self, reward: Phase, fluents: Mapping[str, Any], gamma: float) -> GologModel:
         """With the file's own actions and goal, starting from these values."""
         start = [each._replace(initial=each.values.index(fluents[each.name])) for each in self._domain.fluents]
-        return self._compiled(Conventions(), schemas=self._own, fluents=start, reward=reward)
+        conventions = Conventions(dead_end_reward=value_of_being_stuck(ILLEGAL_REWARD, gamma))
+        return self._compiled(conventions, schemas=self._own, fluents=start, reward=reward)
 
     def _compiled(self, conventions: Conventions, **changes: Any) -> GologModel:
         with deep_recursion():

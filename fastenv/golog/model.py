@@ -25,6 +25,7 @@ from fastenv.model.pickling import PortableFields
 
 TIME_LIMIT = 1000
 ILLEGAL_REWARD = -100.0
+_STUCK_STEPS = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Conventions:
     max_episode_steps: int | None = TIME_LIMIT
     row_per_fluent: bool = False  # the observation is (fluents, largest domain), not flat
     as_gologgym: bool = False  # a first state is never terminal, and neither is a dead end
+    dead_end_reward: float = 0.0  # added to that of a step after which no action is legal
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -61,7 +63,11 @@ class GologModel(Model):
         vars(self).update(self._functions())
 
     def _functions(self) -> dict[str, Any]:
-        linked = _link(self.source, self.layout, self.most_outcomes, self.conventions) if self.source else {}
+        linked = (
+            _link(self.source, self.layout, self.num_actions, self.most_outcomes, self.conventions)
+            if self.source
+            else {}
+        )
         return runtime.state_functions(self.layout) | linked
 
     @property
@@ -100,6 +106,11 @@ class GologModel(Model):
         return self.valid is None or bool(self.valid(self.params, row.astype(np.uint32)))
 
 
+def value_of_being_stuck(illegal_reward: float, gamma: float) -> float:
+    """A `dead_end_reward` for a search. Without one, a dead end would be a welcome end to the cost of steps."""
+    return illegal_reward * sum(gamma**step for step in range(1, _STUCK_STEPS + 1))
+
+
 def compile_domain(domain: Domain, conventions: Conventions) -> GologModel:
     if not domain.num_actions:
         advice = "Declare an action. One with a parameter of an open type must be called from a procedure."
@@ -120,7 +131,7 @@ def compile_domain(domain: Domain, conventions: Conventions) -> GologModel:
         conventions,
         params,
         action_names=[name for schema in domain.schemas for name in schema.action_names],
-        **_link(generated.source, layout, outcomes, conventions),
+        **_link(generated.source, layout, domain.num_actions, outcomes, conventions),
         most_outcomes=outcomes,
         faults=generated.faults,
         source=generated.source,
@@ -151,9 +162,6 @@ def make_model(name: str, layout: Layout, conventions: Conventions, params: runt
 
 def make_params(layout: Layout, conventions: Conventions) -> runtime.Params:
     """With no tables and no program."""
-    illegal = checks.numbers("illegal_reward", conventions.illegal_reward)
-    if illegal.ndim or not abs(illegal) <= np.finfo(np.float32).max:
-        raise ValueError(f"illegal_reward must be a finite number, not {conventions.illegal_reward!r}")
     fluents, places = layout.fluents, observation_places(layout.fluents, conventions.row_per_fluent)
     stored = sorted(layout.positions)
     observed = [(layout.positions[n], layout.mask(n), places[n], fluents[n].observed) for n in stored]
@@ -162,13 +170,21 @@ def make_params(layout: Layout, conventions: Conventions) -> runtime.Params:
         integers=np.zeros(0, np.int64),
         reals=np.zeros(0),
         first_state=layout.pack([fluent.initial for fluent in fluents]),
-        illegal_reward=float(illegal),
+        illegal_reward=_reward("illegal_reward", conventions.illegal_reward),
+        dead_end_reward=_reward("dead_end_reward", conventions.dead_end_reward),
         static_bits=layout.static_bits(),
         observed=np.array(observed, np.uint32).reshape(-1, 4),
         always_on=np.array([places[n] + fluents[n].initial for n in static], np.uint32),
         first_branch=np.zeros(0, np.int64),
         branches=np.zeros((0, 4), np.int32),
     )
+
+
+def _reward(name: str, given: Any) -> float:
+    number = checks.numbers(name, given)
+    if number.ndim or not abs(number) <= np.finfo(np.float32).max:
+        raise ValueError(f"{name} must be a finite number, not {given!r}")
+    return float(number)
 
 
 def observation_shape(fluents: Sequence[Fluent], row_per_fluent: bool) -> tuple[int, ...]:
@@ -211,11 +227,11 @@ def _judged(
     return state
 
 
-def _link(source: str, layout: Layout, outcomes: int, conventions: Conventions) -> dict[str, Any]:
+def _link(source: str, layout: Layout, actions: int, outcomes: int, conventions: Conventions) -> dict[str, Any]:
     name = f"<golog {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name  # for tracebacks and debuggers
     namespace: dict[str, Any] = {"__name__": "fastenv.golog.generated"}
     exec(compile(source, name, "exec"), namespace)
-    rules = runtime.rules(types.SimpleNamespace(**namespace), layout, not conventions.as_gologgym)
+    rules = runtime.rules(types.SimpleNamespace(**namespace), layout, actions, not conventions.as_gologgym)
     declared = Outcomes(per_step=outcomes, step_probability=rules.probability if outcomes > 1 else None)
     return {"step": rules.step, "legal": rules.legal, "judge": rules.judge, "outcomes": declared}

@@ -133,11 +133,11 @@ class GologGymEnv(HoldsCallbacks, gymnasium.Env[Any, Any]):
         scalar = action[()] if isinstance(action, np.ndarray) else action
         return checks.whole_number("action", scalar, 0, len(self.action_arg_combinations) - 1)
 
-    def _compile(self) -> GologModel:
+    def _compile(self, dead_end_reward: float = 0.0) -> GologModel:
         reward = None if self.reward_function == self.default_reward_function else self.reward_function
         domain = self.initial_state, self.goal_function, self.actions, reward, self.terminal_condition
         limit = self.time_constraint or TIME_LIMIT
-        return from_python(*domain, limit, illegal_reward=self._version.illegal_reward)
+        return from_python(*domain, limit, illegal_reward=self._version.illegal_reward, dead_end_reward=dead_end_reward)
 
     def _describe(self, callbacks: Callbacks) -> None:
         self.actions, self.action_arg_combinations = list(callbacks.actions), callbacks.combinations

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fastenv import checks, mcts
 from fastenv.backend.models import PlainPythonWarning
 from fastenv.golog import GologModel, GologState
+from fastenv.golog.model import value_of_being_stuck
 from fastenv.gologgym.env import GologGymEnv
 from fastenv.model import Model, Outcomes
 
@@ -23,7 +24,7 @@ _COMPILED_ROLLOUT, _COPIED_ROLLOUT = 100, 50  # steps
 
 class _Compiled(NamedTuple):
     model: GologModel
-    setting: Any  # the rest of the state that it was compiled with
+    setting: Any  # the rest of the state, and the discount, that it was compiled with
 
 
 class GologNode:
@@ -36,12 +37,12 @@ class GologNode:
         self.observation, self.action_index = observation, action_index
         self._compiled: _Compiled | None = None
 
-    def _root(self) -> tuple[Model, NDArray[Any]] | None:
+    def _root(self, gamma: float) -> tuple[Model, NDArray[Any]] | None:
         """None if only the environment itself knows its rules."""
         env = self.game.unwrapped
         if type(env).step is not GologGymEnv.step or (self._compiled and not self._compiled.model.compiled):
             return None
-        setting = _setting(env.state)
+        setting = _setting(env.state), gamma
         if self._compiled and self._compiled.setting == setting:
             try:
                 fluents = {str(name): fluent.value for name, fluent in env.state.fluents.items()}
@@ -54,7 +55,7 @@ class GologNode:
         from_here.actions = [copy.copy(action) for action in env.actions]
         for action in from_here.actions:
             action.arg_domains = action.domains(env.initial_state)
-        self._compiled = _Compiled(model := GologGymEnv.model.__get__(from_here, GologGymEnv), setting)
+        self._compiled = _Compiled(model := GologGymEnv._compile(from_here, _dead_end_reward(env, gamma)), setting)
         return (model, model.state()) if model.compiled else None
 
 
@@ -67,8 +68,9 @@ def Policy_Player_MCTS(
     iterations, env = checks.whole_number("iterations", iterations, 1), node.game.unwrapped
     if node.done:
         raise ValueError("the episode has ended at this node: reset the environment, and make a new GologNode")
-    root = node._root()
-    model, state = root or _copying_model(env)
+    gamma = checks.fraction("gamma", gamma)
+    root = node._root(gamma)
+    model, state = root or _copying_model(env, _dead_end_reward(env, gamma))
     left = None if env.time_constraint is None else max(1, env.time_constraint - env.time)
     steps = min(_COMPILED_ROLLOUT if root else _COPIED_ROLLOUT, left or _COMPILED_ROLLOUT)
     found = mcts.search(
@@ -88,6 +90,11 @@ def Policy_Player_MCTS(
     child = GologNode(game, None, bool(terminated or truncated), observation, action)
     child._compiled = node._compiled
     return child, action
+
+
+def _dead_end_reward(env: GologGymEnv, gamma: float) -> float:
+    """The environment does not end there, but pays for an illegal action at every step."""
+    return value_of_being_stuck(env._version.illegal_reward, gamma)
 
 
 def _setting(state: GologState) -> Any:
@@ -113,7 +120,7 @@ def _in_space(env: GologGymEnv, ground: int) -> Any:
     return slots
 
 
-def _copying_model(env: GologGymEnv) -> tuple[Model, NDArray[Any]]:
+def _copying_model(env: GologGymEnv, dead_end_reward: float) -> tuple[Model, NDArray[Any]]:
     """A state is the number of a copy of the environment. As in GologGym, a step is taken to be repeatable."""
     has_domain = bool(env.action_arg_combinations)
     if not has_domain and not isinstance(env.action_space, spaces.Discrete):
@@ -135,7 +142,7 @@ def _copying_model(env: GologGymEnv) -> tuple[Model, NDArray[Any]]:
         _, reward, terminated, truncated, _ = game.step(_in_space(game, int(action)))
         masks.append(np.zeros(count, np.bool_) if terminated or truncated else mask_of(game))
         state[0] = len(games) - 1
-        return float(reward), 0
+        return float(reward) + dead_end_reward * (not (terminated or truncated or masks[-1].any())), 0
 
     def legal(params: None, state: NDArray[Any], mask: NDArray[np.int8]) -> None:
         mask[:] = masks[state[0]]

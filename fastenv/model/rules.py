@@ -23,12 +23,24 @@ _CONTRACT_FAULTS = {
 _LARGEST_REWARD = 3.4028234e38
 
 
+class Shortcuts(NamedTuple):
+    """Quicker ways to play at random, which a source of models may offer as `legal.shortcuts`.
+
+    They are not a field of the model, so that they cannot outlast a `legal` or a `step` that is replaced.
+    """
+
+    step: Callable[..., tuple[float, int]]  # the one that they agree with
+    draw: Callable[..., int]  # (params, state, bits) -> what `uniform_legal` would give, with no mask
+    step_drawn: Callable[..., tuple[float, int]]  # `step` for a legal action; it need not make a dead end terminal
+
+
 class Rules(NamedTuple):
     """The model's parameters and functions, with a default in place of each one that it leaves out."""
 
     params: Any
     outcomes_per_reset: int
     outcomes_per_step: int
+    has_shortcuts: int
     reset: Callable[..., None]
     step: Callable[..., tuple[float, int]]
     terminal: Callable[..., bool]
@@ -40,11 +52,15 @@ class Rules(NamedTuple):
     reset_probability: Callable[..., float]
     step_probability: Callable[..., float]
     chance: Callable[..., tuple[Any, int]]
+    draw: Callable[..., int]  # these two only if it has shortcuts
+    step_drawn: Callable[..., tuple[float, int]]
 
 
 def rules_of(model: Model, prepare: Callable[[Callable[..., Any]], Any], constant: Callable[[int], int]) -> Rules:
     """`prepare` makes each function ready for a back end, and `constant` each count."""
     outcomes = model.outcomes or Outcomes()
+    offered = getattr(model.legal, "shortcuts", None)
+    shortcuts = offered if isinstance(offered, Shortcuts) and offered.step is model.step else None
     functions = (
         model.reset,
         model.step,
@@ -57,8 +73,10 @@ def rules_of(model: Model, prepare: Callable[[Callable[..., Any]], Any], constan
         outcomes.reset_probability or _certain_reset,
         outcomes.step_probability or _certain_step,
         _sampled_outcome if model.outcomes else _fresh_key,
+        shortcuts.draw if shortcuts else _no_draw,
+        shortcuts.step_drawn if shortcuts else _no_step,
     )
-    counts = constant(outcomes.per_reset), constant(outcomes.per_step)
+    counts = constant(outcomes.per_reset), constant(outcomes.per_step), constant(shortcuts is not None)
     return Rules(model.params, *counts, *map(prepare, functions))
 
 
@@ -93,6 +111,10 @@ def advance(rules: Rules, state: Row, action: int, low: int, high: int, step: in
 
 def apply(rules: Rules, state: Row, action: int, chance: Any) -> tuple[float, Any]:
     reward, fault = rules.step(rules.params, state, action, chance)
+    return checked(reward, fault)
+
+
+def checked(reward: Any, fault: Any) -> tuple[float, Any]:
     if not fault and not abs(reward) <= _LARGEST_REWARD:
         return 0.0, REWARD_NOT_FINITE
     return np.float64(reward), np.int64(fault)
@@ -165,6 +187,14 @@ def _fresh_key(rules: Rules, state: Row, action: int, low: int, high: int, clock
 
 def _every_action(params: Any, state: Row, mask: Row) -> None:
     fill(mask, 1)
+
+
+def _no_draw(params: Any, state: Row, bits: int) -> int:
+    return -1
+
+
+def _no_step(params: Any, state: Row, action: int, chance: Any) -> tuple[float, int]:
+    return 0.0, 0
 
 
 def _the_state(params: Any, state: Row, observation: Row) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastenv import backend
-from fastenv.backend import scalars, simd
+from fastenv.backend import bit_fields, scalars, simd
 from fastenv.backend.simd import across
 from fastenv.backend.unchecked import flat_row
 
@@ -25,7 +25,9 @@ WAYS = {
     "load_rows": (0, SIZE - 3),
     "lookup": (0, SIZE - 1),
     "add_to": (0, SIZE - 1),
-    "spread_bits": (0, SIZE - 11),
+    "note_flags": (0, SIZE - 11),
+    "field": (0, 32 * SIZE - 1),
+    "whole_field": (0, 4 * SIZE - 1),
 }
 
 
@@ -70,8 +72,12 @@ def reach(way, index, memory):
         words[first] = simd.lookup(memory.table, indices)
     elif way == 11:
         scalars.add_to(words, index, 1)
+    elif way == 12:
+        bit_fields.note_flags(memory.flags, bit_fields.AS_BYTES, index, 5, 11)
+    elif way == 13:
+        bit_fields.field(words, index, 1)
     else:
-        scalars.spread_bits(memory.flags, index, 5, 11)
+        bit_fields.whole_field(words, index, 8)
 
 
 def check():

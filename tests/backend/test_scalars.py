@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastenv.backend.kernel import specialise
-from fastenv.backend.scalars import bits_of, lowest_bit, scratch, select, spread_bits
+from fastenv.backend.scalars import bits_of, lowest_bit, scratch, select
 
 
 @pytest.fixture(params=["compiled", "plain"])
@@ -28,16 +28,6 @@ def test_lowest_bit(run):
     found = np.zeros(64, np.int64)
     run(kernel, np.array([-1 << bit for bit in range(64)]), found)
     assert found.tolist() == list(range(64))
-
-
-@pytest.mark.parametrize("count", [1, 7, 31, 32])
-def test_spread_bits_writes_only_its_own_bytes(run, count):
-    def kernel(flags, word):
-        spread_bits(flags, 3, word, count)
-
-    flags, word = np.full(40, 9, np.int8), -0x1234_5678_9ABD
-    run(kernel, flags, word)
-    assert flags.tolist() == [9] * 3 + [word >> bit & 1 for bit in range(count)] + [9] * (37 - count)
 
 
 def test_scratch_is_zeroed_each_time_and_separate(run):

@@ -1,7 +1,7 @@
 import pytest
 
-from fastenv import ModelFault, golog, tabular
-from fastenv.execution import lookahead
+from fastenv import ModelFault, backend, batch, golog, tabular
+from fastenv.execution import lookahead, stepping
 
 COUNTER = """
 number domain level = 0..9
@@ -172,6 +172,40 @@ def test_mcts_blocks_at_a_dead_end(run):
     assert run("mcts(10, 0)", domain).status == "blocked"
 
 
+def test_mcts_does_not_take_a_dead_end_to_stop_the_costs(run):
+    domain = """
+        number domain place = 0..4
+        place fluent at() { initially: () = 1; }
+        action go(integer by in {-1, 1}) { precondition: at() > 0 effect: at() += by; }
+        bool function goal() = at() == 4
+    """
+    assert run("mcts(200, -1)", domain, seed=0).actions == ("go(1)",) * 3
+
+
+def test_a_long_lookahead_compiles_and_chooses_the_same(run, monkeypatch):
+    main, domain = "solve(4, purse()) while (purse() < 3) choose { dig(); bet(); }", GAMBLE.replace("ODDS", "0.2")
+    monkeypatch.setattr(stepping, "PLAIN_SECONDS", float("inf"))
+    plain, before = run(main, domain, seed=1), backend.statistics.compiled + backend.statistics.loaded
+    monkeypatch.setattr(stepping, "PLAIN_SECONDS", -1)
+    assert run(main, domain, seed=1) == plain and len(plain.actions) > 1
+    assert backend.statistics.compiled + backend.statistics.loaded > before
+
+
+def test_effects_draw_as_a_batch_does(run):
+    domain = GAMBLE.replace("ODDS", "0.5")
+    model = golog.loads(domain).plain()
+    states = [model.state()]
+    for step in range(1, 10):
+        states = batch.step(model, states, [2], seed=5, step=step)[0]
+        assert run("dig();" * step, domain, seed=5).fluents == model.fluents(states[0])
+
+
+def test_a_fault_names_the_step_and_the_arguments(run):
+    domain = COUNTER + "action take(level n) { effect: count() -= n; }"
+    with pytest.raises(ModelFault, match=r"step 2, take\(3\): in the effect of take"):
+        run("add(2); take(3);", domain)
+
+
 def test_python_functions_can_be_called(run):
     assert run("add(double(2));", functions={"double": lambda number: 2 * number}).actions == ("add(4)",)
 
@@ -179,7 +213,7 @@ def test_python_functions_can_be_called(run):
 @pytest.mark.parametrize(
     ("main", "options", "error", "message"),
     [
-        ("", {"program": "mian"}, golog.GologError, "The programs are some, main"),
+        ("", {"program": "mian"}, golog.GologError, "no procedure 'mian'\nDid you mean `main`"),
         ("solve(0, reward()) some();", {}, golog.GologError, r"test.gpp:13:26: the horizon of solve is 0"),
         ("mcts(2.5, reward())", {}, golog.GologError, "iterations of mcts is 2.5"),
         ("search ad(1);", {}, golog.GologError, "Did you mean `add`"),

@@ -114,3 +114,29 @@ def test_an_error_survives_pickling():
         fastenv.golog.loads("action 1")
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (str(copy), copy.place.column) == (str(caught.value), 8)
+
+
+TRAP = """
+number domain place = 0..4
+place fluent at() { initially: () = 1; }
+action go(integer by in {-1, 1}) { precondition: at() > 0 effect: at() += by; }
+bool function goal() = at() == 4
+number function reward() = -1
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "action", "reward", "ended"), [(1, 0, -51, True), (1, 1, -1, False), (3, 1, -1, True)]
+)
+def test_only_a_dead_end_pays_the_dead_end_reward(start, action, reward, ended):
+    model = fastenv.golog.loads(TRAP, dead_end_reward=-50).plain()
+    _, rewards, terminated = fastenv.batch.step(model, [model.state({"at()": start})], [action], seed=0)
+    assert (rewards[0], terminated[0]) == (reward, ended)
+
+
+@pytest.mark.parametrize(("dead_end_reward", "value"), [(0, -3), (-50, -53)])
+def test_a_search_plays_out_to_a_dead_end(dead_end_reward, value):
+    slide = TRAP.replace("{-1, 1}", "{-1}").replace("() = 1;", "() = 3;")
+    model = fastenv.golog.loads(slide, dead_end_reward=dead_end_reward).plain()
+    found = fastenv.mcts.search(model, [model.state()], simulations=1, seed=0)
+    assert found.value[0] == value

@@ -162,3 +162,30 @@ def test_a_node_with_no_move_and_bad_arguments_are_refused():
         Policy_Player_MCTS(env)
     with pytest.raises(TypeError, match="GologGymEnv"):
         GologNode(env.state, None, False, None, 0)
+
+
+def trap():
+    state = GologState()
+    state.add_fluent("at", range(5), 1)
+
+    def go(state, by):
+        state.fluents["at"].set_value(state.fluents["at"].value + by)
+
+    return {
+        "initial_state": state,
+        "goal_function": lambda state: state.fluents["at"].value == 4,
+        "actions": [GologAction("go", lambda state, by: state.fluents["at"].value > 0, go, [[-1, 1]])],
+        "reward_function": lambda state: -1,
+    }
+
+
+def test_a_dead_end_is_no_way_out_of_the_costs():
+    """The environment goes on there, and pays for an illegal action at every step."""
+
+    class OwnStep(GologGymEnv):
+        def step(self, action):
+            return super().step(action)
+
+    assert Policy_Player_MCTS(root(GologGymEnv(**trap())), seed=0)[1] == 1
+    with pytest.warns(PlainPythonWarning):
+        assert Policy_Player_MCTS(root(OwnStep(**trap())), seed=0)[1] == 1

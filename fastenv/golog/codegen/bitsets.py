@@ -17,6 +17,7 @@ from fastenv.golog.ir.expressions import FALSE, Node
 
 FULL = 2**WORD - 1
 _MOST_WORDS, _MOST_BITS = 2**16, 2**22  # in one table
+_MOST_LISTED = 2**12  # words on the stack
 _PURE: dict[str, Callable[..., Any]] = {
     **ir.ARITHMETIC,
     **ir.COMPARISONS,
@@ -31,6 +32,22 @@ def word(op: str, *args: Node) -> Node:
     return ir.make(op, args, (), (-ir.LARGEST, ir.LARGEST))
 
 
+def is_sparse(bits: Node | None) -> bool:
+    """Whether it is a table of words that average at most one bit."""
+    return bits is not None and bits.op == "lookup" and sum(map(int.bit_count, bits.data)) <= len(bits.data)
+
+
+def _span(node: Node) -> int:
+    return node.high - node.low + 1
+
+
+def _has_gaps(node: Node) -> bool:
+    """Such as 100 × i: a table is smaller if it is indexed by the operands."""
+    if node.op not in (*ir.ARITHMETIC, "lookup") or any(arg.real for arg in node.args):
+        return False
+    return node.real or math.prod(map(_span, node.args)) < _span(node)
+
+
 class Bitsets:
     """Word `chunk` holds the values from 32 × chunk on."""
 
@@ -38,6 +55,7 @@ class Bitsets:
         self.layout, self.each, self.chunk = layout, each, chunk
         self.chunks = -(-each.size // WORD)
         self._done: dict[Node, Node | None] = {}
+        self._within: list[Node] = []  # the variables of the quantifiers around the node at hand
 
     def in_range(self) -> Node:
         return ir.lookup([FULL] * (self.chunks - 1) + [FULL >> -self.each.size % WORD], self.chunk)
@@ -50,43 +68,57 @@ class Bitsets:
 
     def _translate(self, node: Node) -> Node | None:
         if self.each not in node.free:
-            return word("spread", node)
-        if node.op in ("not", "and", "any"):
-            parts = [self.of(arg) for arg in (node.args[1:] if node.op == "any" else node.args)]
-            found = [part for part in parts if part is not None]
-            if len(found) < len(parts):
-                return None
-            return (
-                word("union", node.args[0], *found)
-                if node.op == "any"
-                else word("~" if node.op == "not" else "&", *found)
-            )
-        tabulated = self._tabulated(node.args[0] if node.op == "read" else node)
+            return self._spread(node)
+        if node.op == "any":
+            self._within.append(node.args[0])
+            body = self.of(node.args[1])
+            self._within.pop()
+            return body and word("union", node.args[0], body)
+        if node.op in ("not", "and"):
+            parts = list(filter(None, map(self.of, node.args)))
+            return word("~" if node.op == "not" else "&", *parts) if len(parts) == len(node.args) else None
+        if node.op == "read":
+            first = self.side_by_side(node.data, node.args[0])
+            return first and word("bits", first)
+        tabulated = self._tabulated(node)
         if tabulated is None:
             return None
         outer, table = tabulated
-        if node.op == "read":
-            return self._side_by_side(node, outer, table)
+        if self.chunks == 1 and len(table) <= WORD + 1 and np.array_equal(table, np.eye(*table.shape)):
+            return word("one_bit", outer)
         flags = np.zeros((len(table), self.chunks * WORD), np.uint8)
         flags[:, : self.each.size] = table
         words = np.packbits(flags, axis=1, bitorder="little").view("<u4")
         if self.chunk.is_constant:
             return ir.lookup(words[:, self.chunk.data].tolist(), outer)
+        if not outer.free.isdisjoint(self._within):  # the inner loop should run along the table
+            return ir.lookup(words.T.ravel().tolist(), ir.flat_index([self.chunk, outer], words.T.shape))
         return ir.lookup(words.ravel().tolist(), ir.flat_index([outer, self.chunk], words.shape))
 
-    def _side_by_side(self, node: Node, outer: Node, indices: Any) -> Node | None:
-        positions = np.array([self.layout.positions[fluent] for fluent in node.data])[indices]
+    def _spread(self, node: Node) -> Node:
+        """Within a quantifier, the words are listed once, and not computed again for each chunk."""
+        inner, spread = [each for each in self._within if each in node.free], word("spread", node)
+        if self.chunks == 1 or len(inner) != 1 or inner[0].size > _MOST_LISTED:
+            return spread
+        return word("recalled", word("listed", inner[0], spread), inner[0])
+
+    def side_by_side(self, fluents: tuple[int, ...], index: Node) -> Node | None:
+        """The position of the chunk's first `fluents[index]`, if the others are the bits that follow it."""
+        tabulated = self._tabulated(index) if self.each in index.free else None
+        if tabulated is None:
+            return None
+        outer, indices = tabulated
+        positions = np.array([self.layout.positions[fluent] for fluent in fluents])[indices]
         if (np.diff(positions) != 1).any():
             return None
-        first = ir.add(ir.lookup(positions[:, 0].tolist(), outer), ir.multiply(self.chunk, ir.constant(WORD)))
-        return word("bits", first)
+        return ir.add(ir.lookup(positions[:, 0].tolist(), outer), ir.multiply(self.chunk, ir.constant(WORD)))
 
     def _tabulated(self, root: Node) -> tuple[Node, Any] | None:
         """One index for the inputs other than the variable, and the (index, variable) table of values."""
-        inner = list(ir.bottom_up([root], lambda node: self.each not in node.free))
-        given = dict.fromkeys(arg for node in inner for arg in node.args if self.each not in arg.free)
+        inner = dict.fromkeys(ir.bottom_up([root], lambda node: self.each not in node.free and not _has_gaps(node)))
+        given = dict.fromkeys(arg for node in inner for arg in node.args if arg not in inner)
         inputs = [node for node in given if not node.is_constant]
-        sizes = [node.high - node.low + 1 for node in inputs]
+        sizes = list(map(_span, inputs))
         rows = math.prod(sizes)
         if any(node.op not in (*_PURE, "variable", "lookup", "clamp") for node in inner) or any(n.real for n in inputs):
             return None

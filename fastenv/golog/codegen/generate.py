@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from fastenv.golog.codegen.layout import WORD, Layout
 from fastenv.golog.codegen.writer import Tables, Writer
@@ -20,8 +20,9 @@ ILLEGAL, UNPAID = -1, -2  # what `act` returns, besides 0 and a fault
 _HEADER = """\
 from math import inf, nan
 
-from fastenv.backend.scalars import lowest_bit, scratch, select, spread_bits
-from fastenv.golog.codegen.fields import bits_from, entry, field, set_field, set_once
+from fastenv.backend.bit_fields import bits_from, clamp, digit, entry, field, note_flags, whole_field
+from fastenv.backend.bit_fields import set_bits_once, set_field, set_once
+from fastenv.backend.scalars import lowest_bit, scratch, select
 from fastenv.model.rules import copy_row
 """
 _ARGUMENTS = "integers, reals, state"
@@ -54,15 +55,10 @@ class _Generator:
     def write_functions(self) -> None:
         for number, schema in enumerate(self.schemas):
             self._action(f"act_{number}", schema)
-        self._dispatch("act", "action", ", outcome, commit", self.firsts, lambda n, rest: f"act_{n}({rest})")
+        self._dispatch("act", "action", ", outcome, check, commit", self.firsts, lambda n, rest: f"act_{n}({rest})")
         self._probabilities()
         self._masks()
-        with self._function("pay") as out:
-            self._leave_on_fault(out, self.domain.reward, "return 0.0, {}")
-            reward = out.number(self.domain.reward.value)
-            write_all(out, self.domain.reward.writes, self._fault_number)
-            out.line(f"return {reward} + 0.0, 0")
-        self._question("at_goal", self.domain.goal or Phase())
+        self._reward_and_goal(self.domain.reward, self.domain.goal or Phase())
         self._question("must_stop", self.domain.stop)
         tests = self.domain.program.tests if self.domain.program else ()
         for number, test in enumerate(tests):
@@ -95,18 +91,18 @@ class _Generator:
     def _bind(self, out: Writer, sizes: Sequence[int]) -> None:
         for number, variable in enumerate(parameters(sizes)):
             stride = math.prod(sizes[number + 1 :])
-            out.bind(variable, "index" + f" // {stride}" * (stride > 1) + f" % {sizes[number]}" * (number > 0))
+            out.bind(variable, f"digit(index, {stride}, {sizes[number]})" if len(sizes) > 1 else "index")
 
     def _bind_action(self, out: Writer, schema: Schema) -> None:
         self._bind(out, [len(labels) for labels in schema.labels])
         if schema.outcomes > 1:
-            out.bind(ir.variable(OUTCOME, schema.outcomes), f"min(outcome, {schema.outcomes - 1})")
+            out.bind(ir.variable(OUTCOME, schema.outcomes), f"clamp(outcome, {schema.outcomes - 1})")
 
     def _action(self, name: str, schema: Schema) -> None:
-        with self._function(name, ", index, outcome, commit", schema.name) as out:
+        with self._function(name, ", index, outcome, check, commit", schema.name) as out:
             self._bind_action(out, schema)
             self._leave_on_fault(out, schema.precondition, "return {}")
-            with out.block(f"if not {out.condition(schema.precondition.value)}:"):
+            with out.block(f"if check & (not {out.condition(schema.precondition.value)}):"):
                 out.line(f"return {ILLEGAL}", "illegal")
             with out.block("if commit:", lazy=True):
                 self._leave_on_fault(out, schema.effect, "return {}")
@@ -130,6 +126,19 @@ class _Generator:
         certain = all(schema.outcomes == 1 for schema in self.schemas)
         self._dispatch("probability", "action", ", outcome", self.firsts[:2] if certain else self.firsts, call)
 
+    def _reward_and_goal(self, reward: Phase, goal: Phase) -> None:
+        """In one function, since the reward usually asks for the goal."""
+        with self._function("reward_and_goal", ", paid") as out:
+            if not reward.writes:
+                out.condition(goal.value)
+            out.line("reward = 0.0")
+            with out.block("if paid:", lazy=True):
+                self._leave_on_fault(out, reward, "return 0.0, False, {}")
+                out.line(f"reward += {out.number(reward.value)}")
+                write_all(out, reward.writes, self._fault_number)
+            self._leave_on_fault(out, goal, "return reward, False, {}")
+            out.line(f"return reward, {out.condition(goal.value)}, 0")
+
     def _question(self, name: str, phase: Phase, sizes: Sequence[int] | None = None) -> None:
         with self._function(name, "" if sizes is None else ", index") as out:
             self._bind(out, sizes or ())
@@ -148,17 +157,17 @@ class _Generator:
         return self.faults.setdefault(message, len(self.faults) + 1)
 
     def _masks(self) -> None:
-        """`scan` writes the legal actions into a zeroed mask; or, when `asking`, only says if there are any."""
+        """`scan` notes the legal actions in a zeroed mask, as `how` tells `note_flags` to."""
         waiting, parts = list(enumerate(self.schemas))[::-1], 0
         while waiting:
-            with self._function(f"scan_{parts}", ", mask, asking") as out:
+            with self._function(f"scan_{parts}", ", mask, how") as out:
                 while waiting and len(out.lines) < _MOST_LINES:
                     number, schema = waiting.pop()
                     self._mask(out, schema, self.firsts[number])
                 out.line("return False")
             parts += 1
-        with self._function("scan", ", mask, asking") as out:
-            out.line("return " + " or ".join(f"scan_{part}({_ARGUMENTS}, mask, asking)" for part in range(parts)))
+        with self._function("scan", ", mask, how") as out:
+            out.line("return " + " or ".join(f"scan_{part}({_ARGUMENTS}, mask, how)" for part in range(parts)))
 
     def _mask(self, out: Writer, schema: Schema, first: int) -> None:
         # An action whose precondition would fail counts as legal, so that taking it reports the fault.
@@ -169,29 +178,22 @@ class _Generator:
             index = ir.flat_index(known, [variable.size for variable in variables] or None)
             return out.number(ir.add(index, ir.constant(first)))
 
-        def report(holds: str, writes: Mapping[str, str]) -> None:
-            with out.block("if asking:"), out.block(f"if {holds}:") if holds != "True" else contextlib.nullcontext():
-                out.line("return True")
-            for header, statement in writes.items():
-                with out.block(header):
-                    out.line(statement, schema.name)
-
-        def one(holds: str = "True") -> None:
-            report(holds, {"else:": f"mask[{action(variables)}] = {holds}"})
+        def note(start: str, bits: str, count: int, only_if: str = "") -> None:
+            with out.block(f"if {only_if}note_flags(mask, how, {start}, {bits}, {count}):"):
+                out.line("return True", schema.name)
 
         def words(chunk: Node, bits: str) -> None:
             whole, rest = divmod(variables[-1].size, WORD)
             start = action([*variables[:-1], ir.multiply(chunk, ir.constant(WORD))])
             full = ir.compare("<", chunk, ir.constant(whole))
-            counts = {"else:": WORD if full is TRUE else rest}
-            if not full.is_constant:
-                counts = {f"elif {out.condition(full)}:": WORD, **counts}
-            report(f"{bits} != 0", {header: f"spread_bits(mask, {start}, {bits}, {n})" for header, n in counts.items()})
+            for holds, count in ((full, WORD), (ir.not_(full), rest)):
+                if holds is not FALSE:
+                    note(start, bits, count, "" if holds is TRUE else f"{out.condition(holds)} and ")
 
         if allowed is not FALSE and variables:
-            out.each_combination(variables, allowed, one, words)
+            out.each_combination(variables, allowed, lambda: note(action(variables), "1", 1), words)
         elif allowed is not FALSE:
-            one(out.condition(allowed))
+            note(str(first), out.number(allowed), 1)
 
 
 def _probability(schema: Schema) -> Node:

@@ -1,7 +1,7 @@
 """Where each fluent lies in a state: bit fields in 32-bit words, then two flags, then the program's positions."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,15 @@ from fastenv.golog.ir.simplify import changing_fluents
 
 WORD = 32
 ENDED, AT_GOAL = 1, 2  # the flags
+_MOST_PACKED = 12  # fluents behind one index; more are widened, so that a position is a product and a read one load
+_WIDENED = dict.fromkeys((3, 4), 4) | dict.fromkeys(range(5, 9), 8) | dict.fromkeys(range(9, 17), 16)
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
     fluents: Sequence[Fluent]
     positions: Mapping[int, int]  # of the first bit of each stored fluent; the others never change
+    widened: Mapping[int, int]  # the bits that some have to themselves, at a multiple of that number
     changing: frozenset[int]
     flags: int
     first_program_word: int
@@ -26,24 +29,32 @@ class Layout:
     @classmethod
     def of(cls, domain: Domain) -> "Layout":
         # A fluent that never changes is stored too, if it is read or written through the same index as one that does.
-        read = {fluent for node in domain.nodes() if node.op == "read" for fluent in node.data}
+        reads = {node.data for node in domain.nodes() if node.op == "read"}
+        read, wide = set().union(*reads), set().union(*(each for each in reads if len(each) > _MOST_PACKED))
         changing = changing_fluents(domain)
         written = (write.fluents for phase in domain.phases for write in phase.writes)
         stored = read.union(*(fluents for fluents in written if not changing.isdisjoint(fluents)))
-        return cls.storing(domain.fluents, stored, changing, domain.program.positions if domain.program else 0)
+        return cls.storing(domain.fluents, stored, changing, domain.program.positions if domain.program else 0, wide)
 
     @classmethod
     def storing(
-        cls, fluents: Sequence[Fluent], stored: set[int], changing: set[int], program_positions: int = 0
+        cls,
+        fluents: Sequence[Fluent],
+        stored: set[int],
+        changing: set[int],
+        program_positions: int = 0,
+        wide: Collection[int] = (),
     ) -> "Layout":
         widths = {fluent: bits_for(fluents[fluent]) for fluent in sorted(stored)}
+        widened = {fluent: _WIDENED[widths[fluent]] for fluent in wide if widths[fluent] in _WIDENED}
         positions, end = {}, 0
-        for fluent, width in [*sorted(widths.items(), key=lambda item: -item[1]), (-1, 2)]:
+        for fluent, width in [*sorted((widths | widened).items(), key=lambda item: -item[1]), (-1, 2)]:
+            end += -end % widened.get(fluent, 1)
             if end % WORD + width > WORD:
                 end += -end % WORD
             positions[fluent], end = end, end + width
         flags = positions.pop(-1)
-        return cls(fluents, positions, frozenset(changing), flags, -(-end // WORD), program_positions)
+        return cls(fluents, positions, widened, frozenset(changing), flags, -(-end // WORD), program_positions)
 
     @property
     def words(self) -> int:
@@ -56,6 +67,11 @@ class Layout:
         """The position and the mask of `fluents[index]`."""
         positions = [self.positions[fluent] for fluent in fluents]
         return ir.lookup(positions, index), ir.lookup(list(map(self.mask, fluents)), index)
+
+    def whole_width(self, fluents: Sequence[int]) -> int | None:
+        """8 or 16, if each of the fluents has that many bits to itself."""
+        widths = set(map(self.widened.get, fluents))
+        return widths.pop() if widths in ({8}, {16}) else None
 
     def pack(self, codes: Sequence[int]) -> NDArray[np.uint32]:
         """A state with these codes, no flags, and its program at the start."""

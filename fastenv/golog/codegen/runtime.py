@@ -7,15 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv.backend.bit_fields import AS_BITS, AS_BYTES, NOT_AT_ALL, field, set_field
+from fastenv.backend.masks import uniform_bit
 from fastenv.backend.scalars import lowest_bit, scratch
-from fastenv.golog.codegen.fields import State, field, set_field
 from fastenv.golog.codegen.generate import ILLEGAL, UNPAID
 from fastenv.golog.codegen.layout import AT_GOAL, ENDED, Layout
 from fastenv.golog.ir.domain import ASK, DO, FAIL, JUMP
-from fastenv.model.rules import copy_row
+from fastenv.model.rules import Shortcuts, copy_row
 
 Function = Callable[..., Any]
 Mask = NDArray[np.int8]
+State = NDArray[np.uint32]
+_MOST_DRAWN = 2**16  # actions whose bits are kept on the stack
+_YES, _NO = np.True_, np.False_  # Numba would compile a function once more for each literal
 
 
 class Params(NamedTuple):
@@ -23,6 +27,7 @@ class Params(NamedTuple):
     reals: NDArray[np.float64]
     first_state: NDArray[np.uint32]
     illegal_reward: float
+    dead_end_reward: float
     static_bits: NDArray[np.int64]  # not compiled in, so that other static facts need no new code
     observed: NDArray[np.uint32]  # (stored fluents, 4): position, mask, place in the observation, observed values
     always_on: NDArray[np.uint32]  # the places of the other fluents' values
@@ -68,31 +73,30 @@ class Rules(NamedTuple):
     judge: Function  # (params, state) -> fault; sets the flags of a state whose fluents are in place
 
 
-def rules(code: types.SimpleNamespace, layout: Layout, dead_ends_terminate: bool) -> Rules:
+def rules(code: types.SimpleNamespace, layout: Layout, actions: int, dead_ends_terminate: bool) -> Rules:
     """`code` holds the generated functions."""
-    pay, at_goal, must_stop, probability_of, flags = (
-        code.pay,
-        code.at_goal,
-        code.must_stop,
-        code.probability,
-        layout.flags,
-    )
-    perform, legal, can_go_on = _with_program(code, layout) if layout.program_positions else _without_program(code)
+    reward_and_goal, must_stop, probability_of = code.reward_and_goal, code.must_stop, code.probability
+    flags, has_program = layout.flags, layout.program_positions > 0
+    perform, legal, can_go_on = _with_program(code, layout) if has_program else _without_program(code)
     can_go_on = can_go_on if dead_ends_terminate else _always
 
-    def judge(params: Params, state: State) -> int:
-        goal, fault = at_goal(params.integers, params.reals, state)
+    def conclude(params: Params, state: State, paid: Any, finds_dead_ends: Any) -> tuple[float, int]:
+        reward, goal, fault = reward_and_goal(params.integers, params.reals, state, paid)
         ended = goal
         if not (ended or fault):
             ended, fault = must_stop(params.integers, params.reals, state)
-        if not (ended or fault):
+        if finds_dead_ends and not (ended or fault):
             goes_on, fault = can_go_on(params, state)
-            ended = not goes_on
+            if not goes_on:
+                ended, reward = True, reward + params.dead_end_reward
         set_field(state, flags, ENDED | AT_GOAL, ENDED * ended + AT_GOAL * goal)
-        return fault
+        return reward, fault
 
-    def step(params: Params, state: State, action: int, outcome: int) -> tuple[float, int]:
-        status, reward = perform(params, state, np.int64(action), np.int64(outcome)), 0.0
+    def judge(params: Params, state: State) -> int:
+        return conclude(params, state, False, True)[1]
+
+    def take(params: Params, state: State, action: int, outcome: int, check: Any) -> tuple[float, int]:
+        status = perform(params, state, action, outcome, check)
         if status == ILLEGAL:
             if dead_ends_terminate:
                 return params.illegal_reward, 0
@@ -100,14 +104,34 @@ def rules(code: types.SimpleNamespace, layout: Layout, dead_ends_terminate: bool
             stops, fault = must_stop(params.integers, params.reals, state)
             set_field(state, flags, ENDED, ENDED * stops)
             return params.illegal_reward, fault
-        if status == 0:
-            reward, status = pay(params.integers, params.reals, state)
-        return reward, status if status > 0 else judge(params, state)
+        if status > 0:
+            return 0.0, status
+        return conclude(params, state, status != UNPAID, check | (params.dead_end_reward != 0))
+
+    def step(params: Params, state: State, action: int, outcome: int) -> tuple[float, int]:
+        return take(params, state, np.int64(action), np.int64(outcome), _YES)
+
+    def step_drawn(params: Params, state: State, action: int, outcome: int) -> tuple[float, int]:
+        return take(params, state, np.int64(action), np.int64(outcome), _NO)
 
     def probability(params: Params, state: State, action: int, outcome: int) -> float:
         return probability_of(params.integers, params.reals, state, np.int64(action), np.int64(outcome))
 
+    if not has_program and actions <= _MOST_DRAWN:
+        legal.shortcuts = Shortcuts(step, _draw(code.scan, actions), step_drawn)  # type: ignore[attr-defined]
     return Rules(step, legal, probability, judge)
+
+
+def _draw(scan: Function, actions: int) -> Function:
+    words = -(-actions // 32)
+    room = words + 1
+
+    def draw(params: Params, state: State, bits: int) -> int:
+        legal = scratch(room)
+        scan(params.integers, params.reals, state, legal.view(np.int8), np.int64(AS_BITS))
+        return uniform_bit(legal, words, bits)
+
+    return draw
 
 
 def _always(params: Params, state: State) -> tuple[bool, int]:
@@ -117,14 +141,14 @@ def _always(params: Params, state: State) -> tuple[bool, int]:
 def _without_program(code: types.SimpleNamespace) -> tuple[Function, Function, Function]:
     act, scan = code.act, code.scan
 
-    def perform(params: Params, state: State, action: int, outcome: int) -> int:
-        return act(params.integers, params.reals, state, action, outcome, True)
+    def perform(params: Params, state: State, action: int, outcome: int, check: Any) -> int:
+        return act(params.integers, params.reals, state, action, outcome, check, _YES)
 
     def legal(params: Params, state: State, mask: Mask) -> None:
-        scan(params.integers, params.reals, state, mask, np.bool_(False))
+        scan(params.integers, params.reals, state, mask, np.int64(AS_BYTES))
 
     def can_go_on(params: Params, state: State) -> tuple[bool, int]:
-        return scan(params.integers, params.reals, state, scratch(1).view(np.int8), np.bool_(True)), 0
+        return scan(params.integers, params.reals, state, scratch(1).view(np.int8), np.int64(NOT_AT_ALL)), 0
 
     return perform, legal, can_go_on
 
@@ -165,23 +189,23 @@ def _with_program(code: types.SimpleNamespace, layout: Layout) -> tuple[Function
 
     def note_possible(params: Params, state: State, action: int, position: int, notes: Any) -> None:
         if not notes[0]:
-            notes[0] = act(params.integers, params.reals, state, action, np.int64(0), np.bool_(False)) != ILLEGAL
+            notes[0] = act(params.integers, params.reals, state, action, np.int64(0), _YES, _NO) != ILLEGAL
 
     room = words + 1
 
-    def perform(params: Params, state: State, action: int, outcome: int) -> int:
+    def perform(params: Params, state: State, action: int, outcome: int, check: Any) -> int:
         notes, allowed = scratch(room), False  # every position that the action can lead to, then the action
         notes[words] = action
         walk(params, state, note_position, notes)
         for word in range(words):
             allowed |= notes[word] != 0
-        status = act(params.integers, params.reals, state, action, outcome, np.bool_(True)) if allowed else ILLEGAL
+        status = act(params.integers, params.reals, state, action, outcome, check, _YES) if allowed else ILLEGAL
         if status in (0, UNPAID):
             copy_row(notes, state[first_word:])
         return status
 
     def legal(params: Params, state: State, mask: Mask) -> None:
-        scan(params.integers, params.reals, state, mask, np.bool_(False))
+        scan(params.integers, params.reals, state, mask, np.int64(AS_BYTES))
         walk(params, state, note_allowed, mask)
         for action in range(len(mask)):
             mask[action] >>= 1

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from fastenv.golog import limits
-from fastenv.golog.codegen.bitsets import Bitsets, word
+from fastenv.golog.codegen.bitsets import Bitsets, is_sparse, word
 from fastenv.golog.codegen.layout import WORD, Layout
 from fastenv.golog.errors import within
 from fastenv.golog.ir import expressions as ir
@@ -16,18 +16,30 @@ from fastenv.golog.ir.expressions import Node
 
 _BOOLEAN_OPS = ("not", "and", "any", *ir.COMPARISONS)
 _MOST_UNROLLED_CHUNKS = 8
+_MOST_UNFILTERED = 12  # values that it is quicker to go through than to pick out, with a branch that mispredicts
 _MOST_OPERANDS = 32  # in one statement
 _MOST_SINGLE_TESTS = 4  # in a conjunction
 _FORMS = {
     "read": "field(state, {}, {})",
     "fields": "field(state, {}, {})",
     "bits": "bits_from(state, {})",
+    "bit": "{} >> {} & 1",
+    "recalled": "whole_field({}, {}, 32)",
+    "one_bit": "1 << {}",
     "~": "~{}",
     "truncated": "int({})",
 }
 _CHUNK_VARIABLES = 10_000  # added to a variable's number
 
 Words = Callable[[Node, str], None]  # takes the number of a chunk of 32 values, and the name of their bits
+
+
+def _is_rare(condition: Node) -> bool:
+    return any(term.op == "==" for term in ir.conjuncts(condition))
+
+
+def _has_loop(root: Node, within: Node) -> bool:
+    return any(node.op in ir.LOOPS for node in ir.bottom_up([root], lambda node: within not in node.free))
 
 
 class Tables:
@@ -112,9 +124,37 @@ class Writer:
             return
         early = ir.all_of(term for term in ir.conjuncts(condition) if term.free.isdisjoint(inner))
         late = ir.all_of(term for term in ir.conjuncts(condition) if not term.free.isdisjoint(inner))
+        if words and len(inner) == 1 and (passed := self._unfiltered(outer, early, inner[0], late)):
+            with self._each(outer):
+                self._each_where(inner[0], ir.and_(passed, late), found, words)
+            return
         self._each_where(outer, early, lambda: self.each_combination(inner, late, found, words), None)
 
-    def _each_where(self, each: Node, condition: Node, found: Callable[[], None], words: Words | None) -> None:
+    def _unfiltered(self, outer: Node, early: Node, inner: Node, late: Node) -> Node | None:
+        """`early` as a bit of a word, if a few cheap rounds with no branch can take the place of testing it."""
+        if outer.size > _MOST_UNFILTERED or inner.size > WORD or _is_rare(early) or _has_loop(late, outer):
+            return None
+        bits = Bitsets(self.layout, outer, ir.FALSE).of(early)
+        return bits and Bitsets(self.layout, inner, ir.FALSE).of(late) and ir.make("bit", (bits, outer), (), (0, 1))
+
+    def _each(self, each: Node) -> contextlib.AbstractContextManager[None]:
+        name = self.fresh("i")
+        return self.block(f"for {name} in range({each.size}):", each, name)
+
+    def _only_if(self, condition: Node) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext() if condition is ir.TRUE else self.block(f"if {self.condition(condition)}:")
+
+    def _has_bitset(self, each: Node, condition: Node) -> bool:
+        return any(map(Bitsets(self.layout, each, ir.FALSE).of, ir.conjuncts(condition)))
+
+    def _each_where(
+        self, each: Node, condition: Node, found: Callable[[], None], words: Words | None, until: str = ""
+    ) -> None:
+        """`until` names a flag that ends the search."""
+        if not (self._has_bitset(each, condition) or (words and condition is ir.TRUE)):
+            with self._each(each), self._only_if(condition):
+                found()
+            return
         chunks = -(-each.size // WORD)
         # A loop over single values is written only once, as nested ones would multiply.
         few = words and chunks <= _MOST_UNROLLED_CHUNKS
@@ -125,6 +165,9 @@ class Writer:
         variable, name = ir.variable(each.data + _CHUNK_VARIABLES, chunks), self.fresh("chunk")
         with self.block(f"for {name} in range({chunks}):", variable, name):
             self._each_in_chunk(each, variable, condition, found, words)
+            if until:
+                with self.block(f"if {until}:"):
+                    self.line("break")
 
     def _each_in_chunk(
         self,
@@ -136,6 +179,8 @@ class Writer:
     ) -> None:
         bitsets = Bitsets(self.layout, each, chunk)
         translated = {term: bitsets.of(term) for term in ir.conjuncts(condition)}
+        if any(map(is_sparse, translated.values())):  # a quantifier is cheaper for the few values than for a word
+            translated = {term: None if _has_loop(term, each) else bits for term, bits in translated.items()}
         rest = ir.all_of(term for term, bits in translated.items() if bits is None)
         candidates = self.number(word("&", bitsets.in_range(), *filter(None, translated.values())))
         if words is not None and rest is ir.TRUE:
@@ -146,7 +191,7 @@ class Writer:
         with self.block(f"while {left}:", each, name):
             self.line(f"{name} = lowest_bit({left})" + f" + {first}" * (first != "0"))
             self.line(f"{left} &= {left} - 1")
-            with self.block(f"if {self.condition(rest)}:") if rest is not ir.TRUE else contextlib.nullcontext():
+            with self._only_if(rest):
                 found()
 
     def _known(self, node: Node) -> str | None:
@@ -175,7 +220,9 @@ class Writer:
     def _operands(self, node: Node) -> Sequence[Node]:
         if node not in self._operands_of:
             operands: Sequence[Node] = () if node.op in ir.LOOPS else node.args
-            if node.op == "read":
+            if node.op == "read" and (width := self.layout.whole_width(node.data)):
+                operands = [ir.lookup([self.layout.positions[fluent] // width for fluent in node.data], node.args[0])]
+            elif node.op == "read":
                 operands = self.layout.field(node.data, node.args[0])
             elif node.op == "and" and len(operands) > _MOST_SINGLE_TESTS:
                 operands = self._word_by_word(operands)
@@ -230,16 +277,24 @@ class Writer:
         each, body = node.args
         if node.op == "any":
             self.line(f"{name} = False")
+            if _is_rare(body) and not (_has_loop(body, each) or self._has_bitset(each, body)):
+                with self._each(each):  # it will seldom end early, and with no exit LLVM can vectorise it
+                    self.line(f"{name} |= {self.condition(body)}")
+                return
 
             def found() -> None:
                 self.line(f"{name} = True")
                 self.line("break")
 
-            self._each_where(each, body, found, lambda _, bits: self.line(f"{name} |= {bits} != 0"))
+            self._each_where(each, body, found, lambda _, bits: self.line(f"{name} |= {bits} != 0"), name)
             return
-        counter = self.fresh("i")
+        if node.op == "listed":
+            self.line(f"{name} = scratch({each.size})")
+            with self._each(each):
+                self.line(f"{name}[{self.number(each)}] = {self.number(body)} & 0xffffffff")
+            return
         self.line(f"{name} = {0.0 if node.real else 0}")
-        with self.block(f"for {counter} in range({each.size}):", each, counter):
+        with self._each(each):
             self.line(f"{name} {'+=' if node.op == 'total' else '|='} {self.number(body)}")
 
     def _expression(self, node: Node) -> str:
@@ -250,7 +305,9 @@ class Writer:
             return f"not {first}" if node.op == "not" else f"select({first}, {others or '-1, 0'})"
         operands = [self.number(operand) for operand in self._operands(node)]
         if node.op == "clamp":
-            return f"min(max({operands[0]}, 0), {node.data - 1})"
+            return f"clamp({operands[0]}, {node.data - 1})"
+        if node.op == "read" and len(operands) == 1:
+            return f"whole_field(state, {operands[0]}, {self.layout.whole_width(node.data)})"
         return _FORMS.get(node.op, f"{{}} {node.op} {{}}").format(*operands)
 
     def _lookup(self, node: Node) -> str:

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable, Sequence
 
+from fastenv.golog.codegen.bitsets import Bitsets
 from fastenv.golog.codegen.layout import WORD
 from fastenv.golog.codegen.writer import Writer
 from fastenv.golog.ir import expressions as ir
@@ -62,21 +63,41 @@ def _operands(out: Writer, write: Write) -> str:
 
 def _through_a_copy(out: Writer, writes: Sequence[Write], fault_number: Callable[[str], int]) -> None:
     """A loop goes on reading the old state while it writes. Its clashes are found as they happen."""
-
-    def loop(write: Write) -> None:
-        def store() -> None:
-            operands = _operands(out, write._replace(condition=TRUE))
-            with out.block(f"if not set_once(after, written, {operands}):"):
-                out.line(f"return {fault_number(write.clash)}")
-
-        out.each_combination(write.over, write.condition, store)
-
     out.line(f"after, written = scratch({out.layout.words}), scratch({out.layout.words})")
     out.line("copy_row(state, after)")
-    for write in writes:
-        if not write.over:
-            out.line(f"set_once(after, written, {_operands(out, write)})")
+    loops: dict[tuple[tuple[Node, ...], Node], list[Write]] = collections.defaultdict(list)
     for write in writes:
         if write.over:
-            loop(write)
+            loops[write.over, write.condition].append(write)
+        else:
+            out.line(f"set_once(after, written, {_operands(out, write)})")
+    for together in loops.values():
+        _in_a_loop(out, together, fault_number)
     out.line("copy_row(after, state)")
+
+
+def _in_a_loop(out: Writer, writes: Sequence[Write], fault_number: Callable[[str], int]) -> None:
+    """Writes with the same variables and condition. Those to bits that lie side by side go a word at a time."""
+    over, condition = writes[0].over, writes[0].condition
+
+    def store(write: Write, function: str, operands: str) -> None:
+        with out.block(f"if not {function}(after, written, {operands}):"):
+            out.line(f"return {fault_number(write.clash)}")
+
+    def singly() -> None:
+        for write in writes:
+            store(write, "set_once", _operands(out, write._replace(condition=TRUE)))
+
+    def as_words(write: Write, chunk: Node) -> tuple[Node, Node] | None:
+        bitsets = Bitsets(out.layout, over[-1], chunk)
+        first = bitsets.side_by_side(write.fluents, write.position)
+        codes = bitsets.of(write.code) if first and write.code.is_condition else None
+        return first and codes and (first, codes)
+
+    def words(chunk: Node, chosen: str) -> None:
+        for write in writes:
+            first, codes = map(out.number, as_words(write, chunk) or ())
+            with out.block(f"if {chosen}:"):
+                store(write, "set_bits_once", f"{first}, {chosen}, {codes}")
+
+    out.each_combination(over, condition, singly, words if all(as_words(each, FALSE) for each in writes) else None)

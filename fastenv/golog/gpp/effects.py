@@ -14,7 +14,7 @@ from fastenv.golog.gpp.parse import Syntax
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir.domain import OUTCOME, Phase, Write
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
-from fastenv.golog.ir.trace import same_fluent
+from fastenv.golog.ir.trace import MOST_UNROLLED, same_fluent
 
 _ROUNDING = 1e-9
 _FIRST_DRAW = 20_000  # the number of the variable for the first `random`, until they are joined into one outcome
@@ -76,7 +76,9 @@ class _Effect:
 
         members = variables[0].type.values or ()
         # Each instance of a `random` is a draw of its own.
-        if not evaluator.would_copy_much(len(members)) or any(part.kind == "random" for part in node.walk()):
+        instances = math.prod(len(variable.type.positions) for variable in variables)
+        few = len(members) <= MOST_UNROLLED and not (self._loops or evaluator.would_copy_much(instances))
+        if few or len(members) <= 1 or any(part.kind == "random" for part in node.walk()):
             with evaluator.unrolling(len(members)):
                 for member in members:
                     instance(member)

@@ -29,7 +29,7 @@ def ground(name: str, declared: Declarations, program: str | None, depth: int | 
         advice = "Use smaller domains, or fewer parameters."
         within(count, limits.GROUND_ACTIONS, "ground actions", action.syntax.place, advice)
     evaluator = Evaluator(declared)
-    unfolding = None if program is None else _unfolded(evaluator, _procedure(declared, program), depth)
+    unfolding = None if program is None else _unfolded(evaluator, program_named(declared, program), depth)
     calls = _calls(evaluator, unfolding, depth)
     schemas: dict[Any, Schema] = {action.name: _action(evaluator, action, calls.get(action.name)) for action in actions}
     for assignment in sorted((key for key in calls if isinstance(key, Syntax)), key=lambda key: key.start):
@@ -83,7 +83,7 @@ def _is_open(action: Declared) -> bool:
     return any(parameter.type.values is None for parameter in action.parameters)
 
 
-def _procedure(declared: Declarations, name: str) -> Declared:
+def program_named(declared: Declarations, name: str) -> Declared:
     procedures = {each.name: each for each in declared.of_kind("procedure")}
     if name not in procedures:
         known = f"The procedures are {', '.join(procedures)}." if procedures else "The file declares none."

@@ -24,15 +24,17 @@ def load(
     depth: int | None = None,
     functions: Functions | None = None,
     illegal_reward: float = ILLEGAL_REWARD,
+    dead_end_reward: float = 0.0,
     max_episode_steps: int | None = TIME_LIMIT,
 ) -> GologModel:
     """The model of a .gpp file.
 
     With `program`, only the actions that this procedure allows are legal, and `depth` limits its recursion.
     `functions` are pure Python functions that the file may call by name. They run while it is compiled.
+    `dead_end_reward` is added to the reward of a step after which no action is legal.
     """
     file = Path(path)
-    conventions = Conventions(illegal_reward, max_episode_steps)
+    conventions = Conventions(illegal_reward, max_episode_steps, dead_end_reward=dead_end_reward)
     return _compile(file.stem, parse.read(file), file, program, depth, functions, conventions)
 
 
@@ -44,12 +46,13 @@ def loads(
     depth: int | None = None,
     functions: Functions | None = None,
     illegal_reward: float = ILLEGAL_REWARD,
+    dead_end_reward: float = 0.0,
     max_episode_steps: int | None = TIME_LIMIT,
 ) -> GologModel:
     """As `load`, from text. Includes are looked for in the current folder."""
     if not isinstance(text, str):
         raise TypeError(f"loads takes the text of a domain, not a {type(text).__name__}; for a file, use load")
-    conventions = Conventions(illegal_reward, max_episode_steps)
+    conventions = Conventions(illegal_reward, max_episode_steps, dead_end_reward=dead_end_reward)
     return _compile(name, parse.source_of(f"<{name}>", text), None, program, depth, functions, conventions)
 
 

@@ -68,7 +68,7 @@ def make(op: str, args: Sequence[Node], data: Any = (), bounds: tuple[int, int] 
     return node
 
 
-LOOPS = ("any", "total", "union")  # (variable, body): or, sum and bitwise or over the variable's values
+LOOPS = ("any", "total", "union", "listed")  # (variable, body): or, sum, bitwise or and array over its values
 
 
 def constant(value: float) -> Node:
@@ -183,6 +183,8 @@ def compare(op: str, left: Node, right: Node) -> Node:
     if not (left.real or right.real):
         if left is right or left.high < right.low or right.high < left.low:
             return constant(test(left.low, right.low))
+        if op != "==" and test(left.low, right.high) == test(left.high, right.low):
+            return constant(test(left.low, right.high))
         # As tables, the tests of one small value can be merged with each other.
         if right.is_constant and left.low >= 0 and left.high < 64:
             return lookup([int(test(value, right.data)) for value in range(left.size)], left)

@@ -30,6 +30,7 @@ def from_python(
     time_constraint: float | None = TIME_LIMIT,
     *,
     illegal_reward: float = ILLEGAL_REWARD,
+    dead_end_reward: float = 0.0,
     name: str = "golog",
 ) -> GologModel:
     """The model of a GologGym domain. The callbacks' globals and helpers are read now.
@@ -37,7 +38,7 @@ def from_python(
     Callbacks that cannot be compiled run as plain Python, with a warning that names the line.
     """
     callbacks = Callbacks.of(initial_state, goal_function, actions, reward_function, terminal_condition)
-    conventions = Conventions(illegal_reward, time_limit(time_constraint))
+    conventions = Conventions(illegal_reward, time_limit(time_constraint), dead_end_reward=dead_end_reward)
     return compiled_model(name, callbacks, conventions) or uncompiled_model(name, callbacks, conventions)
 
 

@@ -10,9 +10,9 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from fastenv.golog.codegen.fields import State, set_field
+from fastenv.backend.bit_fields import set_field
 from fastenv.golog.codegen.layout import AT_GOAL, ENDED, Layout
-from fastenv.golog.codegen.runtime import Mask, Params
+from fastenv.golog.codegen.runtime import Mask, Params, State
 from fastenv.golog.model import Conventions, GologModel, make_model, make_params
 from fastenv.golog.python.callbacks import Callbacks
 from fastenv.golog.python.state import GologState
@@ -65,8 +65,9 @@ class _Rules:
         row[:] = self.layout.pack([self._code(n, fluent.value) for n, fluent in enumerate(state.fluents.values())])
         if not is_legal:
             return params.illegal_reward, 0
-        self._set_flags(row, state, flags)
-        return (100 if flags & AT_GOAL else -1) if reward is None else reward, 0
+        if reward is None:
+            reward = 100 if flags & AT_GOAL else -1
+        return reward + params.dead_end_reward * self._set_flags(row, state, flags), 0
 
     def judge(self, params: Params, row: State) -> int:
         state = self._unpacked(row)
@@ -90,8 +91,11 @@ class _Rules:
             return ENDED | AT_GOAL
         return ENDED if stops is not None and stops(state) else 0
 
-    def _set_flags(self, row: State, state: GologState, flags: int) -> None:
-        set_field(row, self.layout.flags, ENDED | AT_GOAL, flags or (0 if any(self._allowed(state)) else ENDED))
+    def _set_flags(self, row: State, state: GologState, flags: int) -> bool:
+        """Returns whether the state is a dead end."""
+        stuck = not (flags or any(self._allowed(state)))
+        set_field(row, self.layout.flags, ENDED | AT_GOAL, flags or ENDED * stuck)
+        return stuck
 
     def _unpacked(self, row: State) -> GologState:
         state = copy.deepcopy(self.callbacks.initial_state)

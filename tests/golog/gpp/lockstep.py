@@ -84,6 +84,7 @@ class Lockstep:
         assert {model.action_names[action] for action in np.flatnonzero(mask)} == set(map(self.name, options or ()))
         if options is None:
             return []
+        self.compare_draws(row, np.flatnonzero(mask))
         if not mask.all():
             illegal = self.random.choice(np.flatnonzero(~mask).tolist())
             after, rewards, _ = fastenv.batch.step(model, [row], [illegal], seed=0)
@@ -91,6 +92,16 @@ class Lockstep:
             self.seen["illegal"] += 1
         tried = self.random.sample(sorted(options, key=self.name), min(len(options), ACTIONS_PER_STATE))
         return [reached for action in tried for reached in self.step(row, state, action, options[action])]
+
+    def compare_draws(self, row, legal):
+        model = self.model
+        for bits in (0, 2**32 - 1, len(self.rows) * 0x9E3779B9 % 2**32) if model.program is None else ():
+            action, drawn, stepped = model.legal.shortcuts.draw(model.params, row, bits), row.copy(), row.copy()
+            assert action == legal[bits * len(legal) >> 32]
+            with np.errstate(all="ignore"):
+                result = model.legal.shortcuts.step_drawn(model.params, drawn, action, 0)
+                assert repr(result) == repr(model.step(model.params, stepped, action, 0))
+            assert model.layout.unpack(drawn) == model.layout.unpack(stepped)
 
     def step(self, row, state, action, programs):
         model, number = self.model, self.numbers[self.name(action)]

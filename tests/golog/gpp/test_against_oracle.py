@@ -72,7 +72,7 @@ def stepped(model, row, action):
 @pytest.mark.parametrize(
     ("large", "program", "first_seed", "features"),
     [
-        (False, False, 7, ["def probability_0", "reals, 0 +", " % "]),
+        (False, False, 7, ["def probability_0", "reals, 0 +", "digit(index"]),
         (True, False, 111, ["set_once(after", "for chunk", "bits_from(state"]),
         (True, False, 390, ["while left", " / ", "def probability_1"]),
         (False, True, 30, ["def test_1", "assign@", "def probability_0"]),
