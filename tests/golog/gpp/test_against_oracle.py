@@ -76,7 +76,7 @@ def stepped(model, row, action):
         (True, False, 111, ["set_once(after", "for chunk", "bits_from(state"]),
         (True, False, 390, ["while left", " / ", "def probability_1"]),
         (False, True, 30, ["def test_1", "assign@", "def probability_0"]),
-        (True, True, 234, ["def test_0", "for chunk", "open"]),
+        (True, True, 347, ["def test_0", "for chunk", "open"]),
     ],
 )
 def test_compiled_equals_plain(large, program, first_seed, features):
