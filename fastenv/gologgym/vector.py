@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space
 
-from fastenv import checks
+from fastenv import checks, conventions
 from fastenv.golog.model import Conventions
 from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
 from fastenv.golog.python.lower import compiled_model
@@ -43,11 +45,11 @@ def make_vector(
     num_envs = checks.whole_number("num_envs", num_envs, 1)
     limits = time_limit(time_constraint), time_limit(None if max_episode_steps == -1 else max_episode_steps)
     limit = min(filter(None, limits), default=None)
-    conventions = Conventions(variant.illegal_reward, limit, variant.row_per_fluent, as_gologgym=True)
+    rules = Conventions(variant.illegal_reward, limit, variant.row_per_fluent, as_gologgym=True)
     slots = Slots(callbacks) if variant.slots else None
     compiled = _with_illegal_action(callbacks) if slots and slots.has_gaps else callbacks
-    model = compiled_model(f"Golog-v{version}", compiled, conventions)
-    options: dict[str, Any] = {"autoreset_mode": autoreset_mode, "copy": copy}
+    model = compiled_model(f"Golog-v{version}", compiled, rules)
+    options: dict[str, Any] = {"autoreset_mode": conventions.autoreset_mode(autoreset_mode), "copy": copy}
     if model is None:
         domain = callbacks.initial_state, goal_function, callbacks.actions, reward_function, terminal_condition, limit
         make = functools.partial(_EnvWithMasks, *domain, version=version, render_mode=render_mode)
@@ -67,7 +69,43 @@ def _never(state: GologState) -> bool:
 
 
 class _UncompiledVectorEnv(HoldsCallbacks, SyncVectorEnv):
-    pass
+    """With the compiled one's checks. SyncVectorEnv would step some environments before it met a bad action."""
+
+    __slots__ = ("_lock",)  # so that it is not pickled
+    _lock: threading.Lock
+    _masks: Any = None
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        envs = super().__new__(cls)
+        envs._lock = threading.Lock()
+        return envs
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        seeded, seeds = conventions.seeds(seed, self.num_envs)
+        chosen = conventions.chosen(options, self.num_envs)
+        with self._lock:
+            if self._masks is None and not chosen.all():
+                raise ResetNeeded("the first reset must reset every environment")
+            if chosen.any():
+                info = super().reset(seed=np.where(seeded, seeds, None).tolist(), options={"reset_mask": chosen})[1]
+                self._masks = np.where(chosen[:, None], info["action_mask"], 0 if chosen.all() else self._masks)
+            observations = np.array(self._env_obs)
+            return observations, {"action_mask": self._masks.copy(), "_action_mask": np.ones_like(chosen)}
+
+    def step(self, actions: Any) -> Any:
+        first: Any = self.envs[0]
+        if first._slots is None:
+            actions = checks.action_array("actions", actions, self.num_envs, len(first.action_arg_combinations))
+        else:
+            first._slots.numbers(actions, (self.num_envs,))
+        with self._lock:
+            if self._masks is None:
+                raise ResetNeeded("call reset() before step()")
+            if self.autoreset_mode is AutoresetMode.DISABLED and self._autoreset_envs.any():
+                raise conventions.reset_needed(self._autoreset_envs)
+            results = super().step(actions)
+            self._masks = results[4]["action_mask"].copy()
+            return results
 
 
 class _CompiledVectorEnv(HoldsCallbacks, VectorEnv):
