@@ -1,8 +1,9 @@
-"""Gymnasium's conventions for a VectorEnv: the arguments that ours take, and what we ask of anyone's."""
+"""Gymnasium's conventions: the arguments that our VectorEnvs take, what we ask of anyone's, and what a space holds."""
 
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
@@ -52,6 +53,17 @@ def chosen(options: dict[str, Any] | None, num_envs: int) -> NDArray[np.bool_]:
     if mask.shape != (num_envs,):
         raise ValueError(f"reset_mask must have shape ({num_envs},), not {mask.shape}")
     return mask
+
+
+def bounds(space: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The least and the most of each element of a space of arrays, flat."""
+    if isinstance(space, spaces.Box):
+        least, most = space.low, space.high
+    elif isinstance(space, spaces.MultiBinary):
+        least, most = np.zeros(space.shape, int), np.ones(space.shape, int)
+    else:
+        least, most = space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    return np.ravel(least), np.ravel(most)
 
 
 def reset_needed(ended: NDArray[Any]) -> ResetNeeded:

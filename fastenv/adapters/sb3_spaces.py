@@ -12,6 +12,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from fastenv import conventions
+
 Path = tuple[str | int, ...]
 _COUNTED = spaces.Discrete | spaces.MultiDiscrete
 _ARRAYS = _COUNTED | spaces.Box | spaces.MultiBinary
@@ -152,13 +154,7 @@ def _plain(leaf: Any) -> Any:
 
 def _bounds(leaf: Any) -> NDArray[np.float64]:
     """(2, size), both inclusive."""
-    if isinstance(leaf, spaces.Box):
-        low, high = leaf.low, leaf.high
-    elif isinstance(leaf, spaces.MultiBinary):
-        low, high = np.zeros(leaf.shape), np.ones(leaf.shape)
-    else:
-        low, high = leaf.start, leaf.start + (leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec) - 1
-    bounds = np.array([np.ravel(low), np.ravel(high)], np.float64)
+    bounds = np.array(conventions.bounds(leaf), np.float64)
     if leaf.dtype.kind in "iu":
         # As a float, the largest integer of 64 bits is one too large, and would wrap.
         bounds = bounds.clip(None, np.floor(np.nextafter(float(np.iinfo(leaf.dtype).max + 1), 0)))

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import NDArray
 
+from fastenv import conventions
 from fastenv.conformance.guards import guarded_rules
 from fastenv.model import Model, ModelFault, random
 from fastenv.model import rules as contract
@@ -175,13 +175,7 @@ class Explorer:
 
 
 def _outside(space: Any, observation: NDArray[Any]) -> str | None:
-    if isinstance(space, spaces.Box):
-        least, most = space.low, space.high
-    elif isinstance(space, spaces.MultiBinary):
-        least, most = np.zeros(space.shape, int), np.ones(space.shape, int)
-    else:
-        least, most = space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
-    least, most = np.ravel(least), np.ravel(most)
+    least, most = conventions.bounds(space)
     for index in np.flatnonzero(~((least <= observation) & (observation <= most))):
         return f"element {index} is {observation[index]}, and must be from {least[index]} to {most[index]}"
     return None
