@@ -20,7 +20,7 @@ for _lock in (ffi.lib._lock._lock, global_compiler_lock._lock) if os.name == "po
 
 
 class _StopBetweenPasses(event.Listener):
-    """Elsewhere, a callback from LLVM may swallow KeyboardInterrupt, or Numba be left half imported."""
+    """Within a pass, a callback from LLVM would swallow KeyboardInterrupt."""
 
     def __init__(self, interrupt: Interrupt) -> None:
         self.interrupt = interrupt

@@ -21,8 +21,7 @@ from numba.extending import intrinsic, is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Numba has its own implementations of these packages' functions, and their versions are in the cache key.
-_KNOWN_PACKAGES = sys.stdlib_module_names | {"numba", "numpy"}
+_STANDARD_LIBRARY = str(Path(enum.__file__).parent)
 _SCALARS = (bool, int, float, complex, str, bytes, np.dtype, type(None), type(...), slice)
 
 
@@ -63,7 +62,7 @@ class Snapshot:
 
     def _capture_function(self) -> None:
         function = self.function
-        codes = list(_nested_code(function.__code__))
+        codes = list(nested_code(function.__code__))
         names = list(dict.fromkeys(name for code in codes for name in code.co_names))
         for code in codes:
             constants = [_stable(value) for value in code.co_consts if not isinstance(value, types.CodeType)]
@@ -188,11 +187,20 @@ def _compilable(value: Any, translate: Callable[[Any], Any]) -> Any:
 
 
 def _is_known(value: Any) -> bool:
+    """Whether it is Python's, NumPy's or Numba's. Numba implements those, and their versions are in the key."""
     if isinstance(value, np.ufunc):
         return True
     home = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
     named = hasattr(value, "__name__") and not hasattr(value, "py_func")
-    return named and isinstance(home, str) and home.partition(".")[0] in _KNOWN_PACKAGES
+    return named and isinstance(home, str) and _is_known_package(home.partition(".")[0])
+
+
+def _is_known_package(name: str) -> bool:
+    """A user's own sched.py or turtle.py has a standard name too."""
+    if name not in sys.stdlib_module_names:
+        return name in ("numba", "numpy")
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return not file.endswith(".py") or file.startswith(_STANDARD_LIBRARY)
 
 
 @functools.cache
@@ -201,11 +209,11 @@ def _source_digest(file: str) -> str:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
-def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _nested_code(constant)
+            yield from nested_code(constant)
 
 
 def _stable(constant: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
+from fastenv.backend.snapshot import nested_code
 from fastenv.model import random
 
 _MARGIN, _PATTERN = 1024, 0xA5  # bytes around a row, which compiled helpers may write to unchecked
@@ -98,7 +99,8 @@ def without_jit(function: Callable[..., Any], seen: dict[Any, Any]) -> Callable[
         return function
     if function not in seen:
         seen[function] = function
-        read = {name: function.__globals__[name] for name in _names(function.__code__) & function.__globals__.keys()}
+        names = {name for code in nested_code(function.__code__) for name in code.co_names}
+        read = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         plain_read = {name: without_jit(value, seen) for name, value in read.items()}
         plain_cells = [without_jit(value, seen) for value in cells]
@@ -106,7 +108,3 @@ def without_jit(function: Callable[..., Any], seen: dict[Any, Any]) -> Callable[
             namespace, closure = function.__globals__ | plain_read, tuple(map(types.CellType, plain_cells))
             seen[function] = types.FunctionType(function.__code__, namespace, None, function.__defaults__, closure)
     return seen[function]
-
-
-def _names(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(each) for each in code.co_consts if isinstance(each, types.CodeType)))

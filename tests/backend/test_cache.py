@@ -1,4 +1,6 @@
 import json
+import sys
+import types
 
 import numba
 import numpy as np
@@ -186,6 +188,13 @@ def test_no_edit_is_stale(afresh, edit):
     assert run(SOURCE) == (55, True)
     assert run(SOURCE.replace(edit, f"{edit}00")) == (55 + 99 * number, True)
     assert run(SOURCE) == (55, False)
+
+
+def test_a_users_module_with_a_standard_name_is_not_stale(afresh, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "sched", sched := types.ModuleType("sched"))
+    sched.__file__ = str(tmp_path / "sched.py")
+    for sched.SLOTS in (1, 2):
+        assert afresh(lambda: sched.SLOTS) == (sched.SLOTS, True)
 
 
 def test_a_record_is_told_apart_by_more_than_numpy_prints(afresh):

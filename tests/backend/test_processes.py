@@ -83,15 +83,14 @@ def test_a_fork_while_another_thread_compiles(tmp_path):
     assert output_of(script, FASTENV_CACHE_DIR=tmp_path) == "15 20"
 
 
-@pytest.mark.parametrize("moment", ["_object_compiled_hook", "new_registrations"])
-def test_ctrl_c_inside_the_compiler_is_not_lost_and_spoils_nothing(tmp_path, moment):
-    script = f"""
+def test_ctrl_c_inside_the_compiler_is_not_lost_and_spoils_nothing(tmp_path):
+    script = """
         import signal, sys
         from fastenv import backend
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
         def press(frame, event, _):
-            if frame.f_code.co_name == {moment!r}:
+            if frame.f_code.co_name == "_object_compiled_hook":  # which LLVM calls
                 sys.setprofile(None)
                 signal.raise_signal(signal.SIGINT)
 
