@@ -1,30 +1,23 @@
 """A state machine mistreats one environment, which must go on just as its twin that is only reset and stepped."""
 
+import contextlib
 import copy
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.error import ResetNeeded
+from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-import fastenv
-from examples.blocksworld_callbacks import blocksworld
-from tests.muzero.own_games import Walk
+from tests.vector_envs import COUNT, MAKERS
 
-COUNT = 3
-MAKERS = {
-    "tables": lambda **options: gym.make_vec("fastenv/Tcp-v0", COUNT, **options),
-    "rules": lambda **options: gym.make_vec("fastenv/CartPole-v0", COUNT, **options),
-    "golog": lambda **options: gym.make_vec("Golog-v0", COUNT, **blocksworld("abc"), **options),
-    "game": lambda **options: fastenv.muzero.GameVectorEnv(Walk(), COUNT, workers=0, **options),
-    "ns3": lambda **options: fastenv.ns3.VectorEnv("a-plus-b", COUNT, settings={"rounds": 3}, **options),
-}
 SEEDS = st.integers(0, 2**63)
 MASKS = st.lists(st.booleans(), min_size=COUNT, max_size=COUNT).map(np.array)
 FORMS = [np.ndarray.tolist, lambda actions: actions.astype(np.uint8), lambda actions: actions.repeat(2, 0)[::2]]
@@ -40,22 +33,23 @@ SPOILERS = [
 
 
 class Twins(RuleBasedStateMachine):
-    def __init__(self, kind):
+    def __init__(self, kind, mode):
         super().__init__()
-        self.kind, self.made = kind, []
+        self.kind, self.mode, self.made = kind, mode, []
 
-    @initialize(mode=st.sampled_from(AutoresetMode), seed=SEEDS)
-    def make(self, mode, seed):
-        self.made = [MAKERS[self.kind](autoreset_mode=mode, max_episode_steps=4) for _ in range(2)]
+    @initialize(seed=SEEDS)
+    def make(self, seed):
+        self.made = [MAKERS[self.kind](autoreset_mode=self.mode, max_episode_steps=4) for _ in range(2)]
         self.mistreated, self.twin = self.made
-        self.mode, self.luck = mode, np.random.default_rng(seed)
+        self.space = copy.deepcopy(self.twin.action_space)
+        self.space.seed(seed)
         with pytest.raises(ResetNeeded):
             self.mistreated.step(self.actions())
         self.ended = np.zeros(COUNT, bool)
         self.reset(seed)
 
     def actions(self):
-        return self.luck.integers(2, size=self.twin.action_space.shape)
+        return self.space.sample().astype(np.int64)
 
     def agree(self, found, expected):
         assert data_equivalence(found, expected, exact=True)
@@ -68,7 +62,10 @@ class Twins(RuleBasedStateMachine):
     @rule(mask=MASKS)
     def reset_some(self, mask):
         mask |= self.ended
-        self.agree(*(envs.reset(options={"reset_mask": mask}) for envs in (self.mistreated, self.twin)))
+        options = {"reset_mask": mask}
+        found, expected = self.mistreated.reset(options=options), self.twin.reset(options=options)
+        self.agree(found, expected)
+        assert "reset_mask" in options and np.all(found[1].get("_action_mask", True))
         self.ended[:] = False
 
     @rule(form=st.sampled_from(FORMS), steps=st.integers(1, 6))
@@ -100,7 +97,7 @@ class Twins(RuleBasedStateMachine):
         self.made.append(self.mistreated)
         original.close()
         original.close()
-        if self.kind == "ns3":  # a process cannot be copied
+        if "ns3" in self.kind:  # a process cannot be copied
             self.reset(None)
 
     def teardown(self):
@@ -108,8 +105,80 @@ class Twins(RuleBasedStateMachine):
             envs.close()
 
 
-@pytest.mark.filterwarnings("ignore:.*is out of date")
-@pytest.mark.parametrize("examples", [5, pytest.param(60, marks=pytest.mark.long)])
-@pytest.mark.parametrize("kind", MAKERS)
-def test_mistreatment_changes_nothing(kind, examples):
-    run_state_machine_as_test(lambda: Twins(kind), settings=settings(max_examples=examples, stateful_step_count=15))
+WITH_PROCESSES = ("game, workers", "ns3", "ns3, by id")  # each takes a second to start
+KINDS = [pytest.param(kind, marks=[pytest.mark.long] * (kind in ("game, workers", "ns3, by id"))) for kind in MAKERS]
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("kind", KINDS)
+def test_mistreatment_changes_nothing(kind, mode):
+    examples = 2 if kind in WITH_PROCESSES else 5
+    run_state_machine_as_test(
+        lambda: Twins(kind, mode), settings=settings(max_examples=examples, stateful_step_count=20)
+    )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("kind", [kind for kind in MAKERS if kind not in WITH_PROCESSES])
+def test_much_mistreatment_changes_nothing(kind, mode):
+    run_state_machine_as_test(lambda: Twins(kind, mode), settings=settings(max_examples=20, stateful_step_count=15))
+
+
+def test_no_class_is_left_out():
+    def ours(base):
+        below = {each for child in base.__subclasses__() for each in ours(child)}
+        return below | {base} if base.__module__.startswith("fastenv.") else below
+
+    made = set()
+    for kind in MAKERS.keys() - {"game, workers"}:
+        with contextlib.closing(MAKERS[kind]()) as envs:
+            made.add(type(envs))
+    assert made == ours(gym.vector.VectorEnv)
+
+
+@contextlib.contextmanager
+def started(kind, **options):
+    with contextlib.closing(MAKERS[kind](max_episode_steps=4, **options)) as envs:
+        envs.reset(seed=0)
+        envs.action_space.seed(0)
+        yield envs
+
+
+def on_two_threads(work):
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(work, range(2)))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_steps_from_two_threads_are_whole_steps(kind):
+    def play(envs, steps):
+        results = [envs.step(actions) for _ in range(steps)]
+        return [repr(([each.tolist() for each in arrays], info.get("action_mask"))) for *arrays, info in results]
+
+    steps = 15 if "ns3" in kind else 300
+    with started(kind) as shared, started(kind) as alone:
+        actions = alone.action_space.sample()
+        first, second = on_two_threads(lambda _: play(shared, steps))
+        assert sorted(first + second) == sorted(play(alone, 2 * steps))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_closing_from_another_thread_ends_in_results_or_an_error(kind):
+    def step_or_close(closes):
+        for step in range(30):
+            if closes and step == 3:
+                return envs.close()
+            with contextlib.suppress(ClosedEnvironmentError, ResetNeeded):
+                assert envs.step(actions)[0] in envs.observation_space
+        return None
+
+    with started(kind) as envs:
+        actions = envs.action_space.sample()
+        on_two_threads(step_or_close)
+        assert envs.closed
