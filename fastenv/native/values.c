@@ -37,8 +37,8 @@ INLINED bool put_real(const target *leaf, int type, char *to, long double value)
     case NPY_DOUBLE: return isfinite(*(double *)to = value) || isinf(value);
     case NPY_LONGDOUBLE: return !isnan(*(long double *)to = value);
     }
-    if (value < 0)
-        return value >= -0x1p63L && (int64_t)value == value && put_integer(leaf, to, (int64_t)value, true);
+    if (value < 0x1p63L)
+        return value >= -0x1p63L && (int64_t)value == value && put_integer(leaf, to, (int64_t)value, value < 0);
     return value < 0x1p64L && (uint64_t)value == value && put_integer(leaf, to, value, false);
 }
 
@@ -73,11 +73,12 @@ typedef struct {
     npy_intp to_step, from_step, length;
 } run;
 
-INLINED npy_intp put_each(const target *leaf, int type, int from_type, run line)
+/* `leaf` is a copy, which the stores cannot overwrite. Any integer `type` stands for all, since `leaf` has the rest. */
+INLINED npy_intp put_each(target leaf, int type, int from_type, run line)
 {
     npy_intp done = 0;
     while (done < line.length &&
-           put_element(leaf, type, line.to + done * line.to_step, from_type, line.from + done * line.from_step))
+           put_element(&leaf, type, line.to + done * line.to_step, from_type, line.from + done * line.from_step))
         done++;
     return done;
 }
@@ -88,15 +89,19 @@ static bool put_run(target *leaf, int from_type, run line)
     bool alike = from_type == leaf->type && line.from_step == leaf->size && line.to_step == leaf->size;
     /* Constant types give the usual cases loops of their own. */
     if (leaf->type == NPY_FLOAT && from_type == NPY_FLOAT)
-        done = put_each(leaf, NPY_FLOAT, NPY_FLOAT, line);
+        done = put_each(*leaf, NPY_FLOAT, NPY_FLOAT, line);
     else if (leaf->type == NPY_FLOAT && from_type == NPY_DOUBLE)
-        done = put_each(leaf, NPY_FLOAT, NPY_DOUBLE, line);
+        done = put_each(*leaf, NPY_FLOAT, NPY_DOUBLE, line);
     else if (leaf->type == NPY_DOUBLE && from_type == NPY_DOUBLE)
-        done = put_each(leaf, NPY_DOUBLE, NPY_DOUBLE, line);
+        done = put_each(*leaf, NPY_DOUBLE, NPY_DOUBLE, line);
     else if (alike && leaf->most - leaf->least == UINT64_MAX >> (64 - 8 * leaf->size) && PyTypeNum_ISINTEGER(from_type))
         memcpy(line.to, line.from, line.length * leaf->size);
+    else if (!PyTypeNum_ISFLOAT(leaf->type) && from_type == NPY_LONG)
+        done = put_each(*leaf, NPY_LONG, NPY_LONG, line);
+    else if (!PyTypeNum_ISFLOAT(leaf->type) && from_type == NPY_DOUBLE)
+        done = put_each(*leaf, NPY_LONG, NPY_DOUBLE, line);
     else
-        done = put_each(leaf, leaf->type, from_type, line);
+        done = put_each(*leaf, leaf->type, from_type, line);
     leaf->stored += done;
     return done == line.length;
 }

@@ -62,13 +62,13 @@ class Actions:
 
     def _store_leaf(self, column: Column, actions: Any, count: int | None, name: str) -> None:
         array, rows = _numbers(name, actions, column.rows.dtype), () if count is None else (count,)
-        if (place := self._store(column, array, count)) is None:
+        if count == array.size == 0 or (place := self._store(column, array, count)) is None:
             return
         shape, width = (*rows, *column.rows.shape[1:]), column.rows[0].size
         if array.shape not in (shape, (*rows, width), rows if width == 1 else shape):
             raise ValueError(f"{name} must have shape {shape}, not {array.shape}: the space is {column.space}")
         if isinstance(column.space, spaces.Discrete):
-            need = f"from 0 to {column.most}" if array.flat[place].item() % 1 == 0 else "a whole number"
+            need = f"from 0 to {column.most}" if float(array.flat[place]).is_integer() else "a whole number"
         else:
             need = f"a {'' if column.rows.dtype.kind == 'f' else 'whole '}number that {column.rows.dtype} can hold"
         wrong = np.arange(array.size).reshape(shape) == place

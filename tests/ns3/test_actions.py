@@ -102,6 +102,12 @@ def test_what_is_no_batch_of_numbers_is_refused(action):
         box("f4", (2,), 2)[0].store(action, 2)
 
 
+def test_no_actions_need_no_shape():
+    actions, stored = box("f4", (2,), 2)
+    actions.store(np.array([]), 0)
+    assert not stored().any()
+
+
 @pytest.mark.parametrize("kind", [dict, collections.OrderedDict, collections.UserDict])
 def test_a_dict_is_read_by_its_keys(kind):
     one, two, three = (Leaf(spaces.Discrete(9), offset) for offset in (0, 8, 16))

@@ -84,6 +84,7 @@ def test_misuse_of_send_and_recv_sends_nothing(make):
             envs.send([1, 1], ids)
     with pytest.raises(ValueError, match=r"actions\[2\] is 3"):
         envs.step([0, 1, 3])
+    envs.send([], [])
     envs.send([2], [1])
     with pytest.raises(ResetNeeded, match="simulation 1 has not been received"):
         envs.step([0, 0, 0])
