@@ -12,6 +12,8 @@ Batch = tuple[Any, NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_], di
 
 
 class Results:
+    """`observations` views the shared batch anew for users, so that reshaping it cannot mislead the C side."""
+
     def __init__(self, bridge: Bridge) -> None:
         self.bridge, self._take = bridge, bridge.values.take
         count = bridge.options.count
@@ -19,7 +21,8 @@ class Results:
         outcomes = bridge.rewards, bridge.terminated, bridge.truncated
         info = {"info": np.full(count, "", object), "_info": everyone}
         self._copied = bridge.observations, *outcomes, info
-        self._shared = fields.mapped(fields.uncopied, bridge.observations), *outcomes, info
+        self.observations = fields.mapped(np.ndarray.view, bridge.observations)
+        self._shared = fields.mapped(fields.uncopied, self.observations), *outcomes, info
         self._named = bridge.observations, *outcomes, info | {"env_id": self.lanes, "_env_id": everyone}
 
     def of_all(self, copy: bool, eventful: bool) -> Batch:

@@ -85,7 +85,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     @property
     def observations(self) -> Any:
         """The shared batch itself. A row is valid from its simulation's result until its next action."""
-        return self._started().bridge.observations
+        return self._started().observations
 
     def reset(self, *, seed: Seed = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """An integer seeds simulation i with `seed + i`. Options other than "reset_mask" are settings.
@@ -154,7 +154,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._episodes.close()
 
     def _started(self) -> Results:
-        if (results := self._results) is None:
+        if (results := self._results) is None or not results.bridge.is_open:
             raise self._episodes.refusal(0)
         return results
 

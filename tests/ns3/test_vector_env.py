@@ -1,5 +1,7 @@
 """A batch of simulations, against Gymnasium's own batch of single ones."""
 
+import multiprocessing
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -99,6 +101,19 @@ def test_without_copies_the_batch_is_the_shared_memory(make):
     observations, _ = envs.reset()
     assert envs.step([1, 2])[0] is observations is envs.observations
     assert observations.flags.c_contiguous and observations[:, ACTION].tolist() == [1, 2]
+    observations.resize(1, 10)
+    envs.send([0], [1])
+    assert envs.recv()[0][:, STEP].tolist() == [2]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning", "ignore:.*fork.*:RuntimeWarning")
+def test_a_fork_cannot_take_its_parents_results(make):
+    envs = make(2)
+    envs.async_reset()
+    child = multiprocessing.get_context("fork").Process(target=pytest.raises, args=(ResetNeeded, envs.recv))
+    child.start()
+    child.join()
+    assert child.exitcode == 0 and envs.recv(2)[0][:, STEP].tolist() == [0, 0]
 
 
 def test_options_and_seeds_reach_only_the_simulations_that_reset(make):
