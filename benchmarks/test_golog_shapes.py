@@ -61,14 +61,13 @@ def test_steps_with_masks(beside, name):
 
 
 @each_shape
-@pytest.mark.parametrize("tenfold", [False, True])
-def test_rollouts(beside, name, tenfold):
+def test_rollouts_at_ten_times_the_size(beside, name):
     def play(model):
         return fastenv.rollout(model, episodes=32, seed=0, threads=1)
 
-    ours, theirs = models(name, tenfold)
+    ours, theirs = models(name, tenfold=True)
     assert np.array_equal(play(ours).returns, play(theirs).returns)
-    beside(f"`rollout`, {name}{', 10 times the size' * tenfold}", lambda: play(ours).steps, lambda: play(theirs).steps)
+    beside(f"`rollout`, {name} at 10 times the size", lambda: play(ours).steps, lambda: play(theirs).steps)
 
 
 @each_shape

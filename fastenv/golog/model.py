@@ -54,21 +54,17 @@ class GologModel(Model):
 
     def __getstate__(self) -> dict[str, Any]:
         """Generated functions cannot be pickled, so they are made again from the source."""
-        made = self._functions()
-        fields = {name: value for name, value in vars(self).items() if name not in made}
+        fields = {name: value for name, value in vars(self).items() if not _is_generated(value)}
         return PortableFields(self, fields, prefer_names=True)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         super().__setstate__(fields)
-        vars(self).update(self._functions())
-
-    def _functions(self) -> dict[str, Any]:
         linked = (
             _link(self.source, self.layout, self.num_actions, self.most_outcomes, self.conventions)
             if self.source
             else {}
         )
-        return runtime.state_functions(self.layout) | linked
+        vars(self).update(runtime.state_functions(self.layout) | linked | vars(self))
 
     @property
     def fluent_names(self) -> tuple[str, ...]:
@@ -202,6 +198,12 @@ def observation_places(fluents: Sequence[Fluent], row_per_fluent: bool) -> list[
 
 def fluent_values(layout: Layout, state: NDArray[np.uint32]) -> dict[str, Any]:
     return {fluent.name: fluent.values[code] for fluent, code in zip(layout.fluents, layout.unpack(state), strict=True)}
+
+
+def _is_generated(field: Any) -> bool:
+    """A function that the user has put in the place of one is not."""
+    function = field.step_probability if isinstance(field, Outcomes) else field
+    return isinstance(function, types.FunctionType) and function.__module__ == runtime.__name__
 
 
 def _name_state(layout: Layout, params: Any, state: NDArray[np.uint32]) -> str:

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import pickle
 
@@ -107,6 +108,13 @@ def test_a_pickled_model_runs_the_same(program):
     ours, theirs = (fastenv.batch.step(each, [state] * 50, [0] * 50, seed=1) for each in (model, copy))
     np.testing.assert_equal(ours, theirs)
     assert set(theirs[1].tolist()) >= {0.25, 0.5}
+
+
+def test_pickling_keeps_a_function_that_was_replaced(model):
+    changed = dataclasses.replace(model, step=lambda params, state, action, outcome: (42.0, 0))
+    copy = pickle.loads(pickle.dumps(changed))
+    assert fastenv.batch.step(copy, [copy.state()], [1], seed=0)[1].tolist() == [42]
+    assert legal(copy, copy.state()) == ["enter(lab)"]
 
 
 def test_an_error_survives_pickling():
