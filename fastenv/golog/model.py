@@ -13,12 +13,12 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.golog import limits
 from fastenv.golog.codegen import runtime
 from fastenv.golog.codegen.generate import generate
 from fastenv.golog.codegen.layout import AT_GOAL, WORD, Layout
-from fastenv.golog.errors import GologError, nearest, within
-from fastenv.golog.ir.domain import Domain, Fluent
+from fastenv.golog.codegen.observation import observation_shape, observed
+from fastenv.golog.errors import GologError, nearest
+from fastenv.golog.ir.domain import Domain
 from fastenv.golog.ir.simplify import simplify
 from fastenv.model import Model, Outcomes
 from fastenv.model.pickling import PortableFields
@@ -59,12 +59,10 @@ class GologModel(Model):
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         super().__setstate__(fields)
-        linked = (
-            _link(self.source, self.layout, self.num_actions, self.most_outcomes, self.conventions)
-            if self.source
-            else {}
-        )
-        vars(self).update(runtime.state_functions(self.layout) | linked | vars(self))
+        made = runtime.state_functions(self.layout)
+        if self.source:
+            made |= _link(self.source, self.layout, self.num_actions, self.most_outcomes, self.conventions)
+        vars(self).update(made | vars(self))
 
     @property
     def fluent_names(self) -> tuple[str, ...]:
@@ -158,19 +156,14 @@ def make_model(name: str, layout: Layout, conventions: Conventions, params: runt
 
 def make_params(layout: Layout, conventions: Conventions) -> runtime.Params:
     """With no tables and no program."""
-    fluents, places = layout.fluents, observation_places(layout.fluents, conventions.row_per_fluent)
-    stored = sorted(layout.positions)
-    observed = [(layout.positions[n], layout.mask(n), places[n], fluents[n].observed) for n in stored]
-    static = [n for n, fluent in enumerate(fluents) if n not in layout.positions and fluent.initial < fluent.observed]
     return runtime.Params(
         integers=np.zeros(0, np.int64),
         reals=np.zeros(0),
-        first_state=layout.pack([fluent.initial for fluent in fluents]),
+        first_state=layout.pack([fluent.initial for fluent in layout.fluents]),
         illegal_reward=_reward("illegal_reward", conventions.illegal_reward),
         dead_end_reward=_reward("dead_end_reward", conventions.dead_end_reward),
         static_bits=layout.static_bits(),
-        observed=np.array(observed, np.uint32).reshape(-1, 4),
-        always_on=np.array([places[n] + fluents[n].initial for n in static], np.uint32),
+        observed=observed(layout, conventions.row_per_fluent),
         first_branch=np.zeros(0, np.int64),
         branches=np.zeros((0, 4), np.int32),
     )
@@ -181,19 +174,6 @@ def _reward(name: str, given: Any) -> float:
     if number.ndim or not abs(number) <= np.finfo(np.float32).max:
         raise ValueError(f"{name} must be a finite number, not {given!r}")
     return float(number)
-
-
-def observation_shape(fluents: Sequence[Fluent], row_per_fluent: bool) -> tuple[int, ...]:
-    sizes = [fluent.observed for fluent in fluents]
-    shape = (len(sizes), max(sizes, default=0)) if row_per_fluent else (sum(sizes),)
-    within(int(np.prod(shape)), limits.OBSERVATION, "elements in a one-hot observation", advice="Use smaller domains.")
-    return shape
-
-
-def observation_places(fluents: Sequence[Fluent], row_per_fluent: bool) -> list[int]:
-    """Where each fluent's one-hot code starts in the flattened observation."""
-    sizes = [fluent.observed for fluent in fluents]
-    return np.cumsum([0, *([max(sizes, default=0)] * len(sizes) if row_per_fluent else sizes)]).tolist()[:-1]
 
 
 def fluent_values(layout: Layout, state: NDArray[np.uint32]) -> dict[str, Any]:

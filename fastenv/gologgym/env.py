@@ -11,7 +11,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.golog.model import TIME_LIMIT, GologModel, observation_places, observation_shape
+from fastenv.golog.codegen.observation import observation_places, observation_shape
+from fastenv.golog.model import TIME_LIMIT, GologModel
 from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
 from fastenv.golog.python.lower import from_python
 from fastenv.golog.python.state import GologAction, GologState

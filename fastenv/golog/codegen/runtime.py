@@ -12,6 +12,7 @@ from fastenv.backend.masks import uniform_bit
 from fastenv.backend.scalars import lowest_bit, scratch
 from fastenv.golog.codegen.generate import ILLEGAL, UNPAID
 from fastenv.golog.codegen.layout import AT_GOAL, ENDED, Layout
+from fastenv.golog.codegen.observation import Observed, write_observation
 from fastenv.golog.ir.domain import ASK, DO, FAIL, JUMP
 from fastenv.model.rules import Shortcuts, copy_row
 
@@ -29,8 +30,7 @@ class Params(NamedTuple):
     illegal_reward: float
     dead_end_reward: float
     static_bits: NDArray[np.int64]  # not compiled in, so that other static facts need no new code
-    observed: NDArray[np.uint32]  # (stored fluents, 4): position, mask, place in the observation, observed values
-    always_on: NDArray[np.uint32]  # the places of the other fluents' values
+    observed: Observed
     first_branch: NDArray[np.int64]
     branches: NDArray[np.int32]  # (n, 4), as in `Branch`
 
@@ -40,12 +40,7 @@ def reset(params: Params, state: State, chance: Any) -> None:
 
 
 def observe(params: Params, state: State, observation: NDArray[np.int32]) -> None:
-    for place in params.always_on:
-        observation[place] = 1
-    for fluent in range(len(params.observed)):
-        code = field(state, np.int64(params.observed[fluent, 0]), np.int64(params.observed[fluent, 1]))
-        if code < params.observed[fluent, 3]:
-            observation[np.uint64(params.observed[fluent, 2] + code)] = 1
+    write_observation(params.observed, state, observation)
 
 
 def state_functions(layout: Layout) -> dict[str, Any]:

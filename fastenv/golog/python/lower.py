@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from fastenv.backend.models import PlainPythonWarning
+from fastenv.golog.codegen.observation import observation_shape
 from fastenv.golog.errors import TooLarge, deep_recursion
 from fastenv.golog.ir import values
 from fastenv.golog.ir.domain import Domain, Phase, Schema, default_reward, parameters
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
 from fastenv.golog.ir.trace import Trace
-from fastenv.golog.model import ILLEGAL_REWARD, TIME_LIMIT, Conventions, GologModel, compile_domain, observation_shape
+from fastenv.golog.model import ILLEGAL_REWARD, TIME_LIMIT, Conventions, GologModel, compile_domain
 from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
 from fastenv.golog.python.interpreter import Interpreter
 from fastenv.golog.python.objects import STATE, Unsupported, plain

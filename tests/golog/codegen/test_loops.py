@@ -71,6 +71,14 @@ def test_masks_steps_and_draws(form, rounds):
         )
         row, mask, actions = row_of(*state), mask_of(*state), np.arange(model.num_actions)
         assert batch.legal(model, [row])[0].tolist() == mask.tolist()
+        sizes = zip(
+            [*state[0].flat, *state[1], *state[2], *state[3]],
+            [2] * (SIDE**2 + ITEMS) + [21] * BINS + [301] * BINS,
+            strict=True,
+        )
+        assert batch.observe(model, [row])[0].tolist() == [
+            code == value for value, size in sizes for code in range(size)
+        ]
         rows, rewards, _ = batch.step(model, [row] * len(actions), actions, seed=0)
         assert (rewards != -100).tolist() == mask.tolist() and (rows[~mask] == row).all()
         for action in np.flatnonzero(mask):

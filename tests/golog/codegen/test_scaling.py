@@ -15,7 +15,7 @@ def test_code_stays_the_same_size_and_tables_grow_linearly(shape):
     model = loaded(shape, 10_000)
     assert model.num_actions >= 10_000
     assert model.source.count("\n") < 200
-    assert sum(getattr(part, "size", 1) for part in model.params) < 25 * model.num_actions
+    assert sum(getattr(part, "size", 1) for part in (*model.params, *model.params.observed)) < 25 * model.num_actions
 
 
 @pytest.mark.parametrize(
