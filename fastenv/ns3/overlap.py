@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from fastenv.ns3 import fields
 from fastenv.ns3.bridge import Bridge
@@ -30,5 +31,8 @@ class Overlap:
         bridge = self._bridge
         if not bridge.lib.fe_finish_copy(bridge.agent):
             return self._copy_afterwards()
-        tree = bridge.observation_tree
-        return bridge.values.take(fields.row_of(tree, fields.in_batch(tree, bridge.copy, 0, 1), 0, copy=False))
+        return fields.mapped(self._in_copy, bridge.observation_tree)
+
+    def _in_copy(self, leaf: fields.Leaf) -> Any:
+        view: Any = np.ndarray(leaf.space.shape or (), leaf.space.dtype, self._bridge.copy, leaf.offset)
+        return view.item() if type(leaf.space) is spaces.Discrete else view
