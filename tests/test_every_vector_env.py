@@ -16,6 +16,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
+from fastenv.muzero import GameError
+from fastenv.ns3.errors import SimulationError
 from tests.vector_envs import COUNT, MAKERS
 
 SEEDS = st.integers(0, 2**63)
@@ -174,7 +176,7 @@ def test_closing_from_another_thread_ends_in_results_or_an_error(kind):
         for step in range(30):
             if closes and step == 3:
                 return envs.close()
-            with contextlib.suppress(ClosedEnvironmentError, ResetNeeded):
+            with contextlib.suppress(ClosedEnvironmentError, ResetNeeded, GameError, SimulationError):
                 assert envs.step(actions)[0] in envs.observation_space
         return None
 
