@@ -1,27 +1,25 @@
 """A search over a network that is compiled into the loop, so that a simulation costs no Python."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.backend.arguments import Unchecked, describe
+from fastenv.backend.arguments import describe
 from fastenv.backend.snapshot import Snapshot
 from fastenv.backend.threads import Task, run_tasks
 from fastenv.mcts import kernels, lockstep, outputs, workspace
 from fastenv.mcts.forest import NONE, Forest
 from fastenv.mcts.lockstep import FULL, REFUSED, TOGETHER, Plan, Walk
-from fastenv.mcts.network_share import NetworkShare, Outputs, refuse_unsound, require_room_for_all
+from fastenv.mcts.network_share import ANY_OUTPUTS, NetworkShare, Outputs, refuse_unsound, require_room_for_all
 from fastenv.mcts.pacing import SIMULATIONS_PER_THREAD, budgets
 from fastenv.mcts.results import Node
 from fastenv.mcts.rules import variant_of
 from fastenv.model.compile_errors import cause_of
 from fastenv.model.rules import copy_row, fill
 
-_ANY_OUTPUTS = (Unchecked(),) * len(Outputs._fields)
 _MOST_CELLS_TOGETHER = 2**22  # nodes × the widths of an embedding and of the logits
 _WORK_OF_A_CALL = 16  # besides those widths, in nodes passed
 
@@ -38,6 +36,12 @@ class CompiledRecurrent:
             raise TypeError(f"step must be a function (params, action, embedding, logits, mask), not {step!r}")
         self._step, self._params = Snapshot(step), params
         self._variant = describe((self._step, params), [])
+
+
+class _Network(NamedTuple):
+    step: Any
+    params: Any
+    embeddings: NDArray[Any]  # (nodes, width)
 
 
 def search(
@@ -62,7 +66,7 @@ def search(
     together, trees = max(1, min(TOGETHER, -(-roots // threads), fitting)), {}
 
     def task(first: int) -> Task:
-        share = NetworkShare(plan, first, min(first + together, roots), at_roots.mask)
+        share = NetworkShare(plan, range(first, min(first + together, roots)), at_roots.mask)
         yield from _search_share(share, at_roots, rows[first : first + together], recurrent)
         if keep_trees:
             trees[first] = share.trees()
@@ -72,48 +76,42 @@ def search(
 
 
 def _search_share(share: NetworkShare, at_roots: Outputs, rows: NDArray[Any], recurrent: CompiledRecurrent) -> Task:
-    plan, walk, step, params = share.plan, share.walk, recurrent._step, recurrent._params
-    receive = kernels.specialise(
-        lockstep.receive, (walk.choose, walk.across), plan.templates, walk, *_ANY_OUTPUTS, False
-    )
-    while not receive(plan.templates, walk, *at_roots, at_roots.mask is not None):
-        refuse_unsound("the root's", at_roots)
-    nodes, dtype = len(share.forest.nodes), rows.dtype.newbyteorder("=")
-    checks.require_memory(nodes * rows[0].nbytes, f"the embeddings of {nodes:,} nodes", "use fewer simulations")
-    embeddings, done = workspace.empty((nodes, rows.shape[1]), dtype), 0
+    plan, walk, nodes, done = share.plan, share.walk, len(share.forest.nodes), 0
+    checks.require_memory(nodes * rows.shape[1] * rows.itemsize, "the embeddings of a tree", "use fewer simulations")
+    embeddings = workspace.empty((nodes, rows.shape[1]), rows.dtype.newbyteorder("="))
     embeddings[: len(rows)] = rows
-    variant = variant_of(plan.rule), walk.choose, recurrent._variant, dtype
-    with _naming_the_line():
-        kernel = kernels.specialise(_simulate, variant, plan, share.forest, walk, step, params, embeddings, 0, 0)
-    for budget in budgets():
-        before, (done, status) = done, kernel(plan, share.forest, walk, step, params, embeddings, done, budget)
-        if status == FULL:
-            share.grow()
-        elif status == REFUSED:
-            refuse_unsound("step's", Outputs(walk.reward, walk.discount, walk.logits, walk.value, None), walk.first)
-        yield len(rows) * (max(done, 1) - max(before, 1))
-        if done > plan.simulations:
-            return
-
-
-@contextlib.contextmanager
-def _naming_the_line() -> Iterator[None]:
+    network = _Network(recurrent._step, recurrent._params, embeddings)
+    variant = variant_of(plan.rule), recurrent._variant, embeddings.dtype
     try:
-        yield
+        kernel = kernels.specialise(_simulate, variant, plan, share.forest, walk, network, ANY_OUTPUTS, False, 0, 0)
     except Exception as error:  # Numba lets errors of any class out of its passes
         raise TypeError(
             "a CompiledRecurrent needs a step(params, action, embedding, logits, mask) that returns "
             f"(reward, discount, value), and that Numba can compile. {cause_of(error).explained()}"
         ) from error
+    for budget in budgets():
+        before = done
+        done, status = kernel(plan, share.forest, walk, network, at_roots, at_roots.mask is not None, done, budget)
+        if status == FULL:
+            share.grow()
+        elif status == REFUSED and done:
+            refuse_unsound("step's", (walk.reward, walk.discount, walk.logits, walk.value), walk.first)
+        elif status == REFUSED:
+            refuse_unsound("the root's", at_roots)
+        yield len(rows) * (max(done, 1) - max(before, 1))
+        if done > plan.simulations:
+            return
 
 
 def _simulate(
-    plan: Plan, forest: Forest, walk: Walk, step: Any, params: Any, embeddings: NDArray[Any], done: int, budget: int
+    plan: Plan, forest: Forest, walk: Walk, network: _Network, at_roots: Any, masked: bool, done: int, budget: int
 ) -> tuple[int, int]:
     """Go on from round `done`. Returns the next round, and FULL, REFUSED or 0."""
-    each_round = len(walk.leaves) * (_WORK_OF_A_CALL + embeddings.shape[1] + walk.logits.shape[1])
+    if done == 0 and not lockstep.receive(plan.templates, walk, at_roots, masked):
+        return done, REFUSED
+    each_round = len(walk.leaves) * (_WORK_OF_A_CALL + network.embeddings.shape[1] + walk.logits.shape[1])
     while done <= plan.simulations and budget > 0:
-        if done and not _expand(forest, walk, step, params, embeddings, done):
+        if done and not _expand(forest, walk, network, done):
             return done, REFUSED
         passed = lockstep.advance(plan, forest, walk, done)
         if passed == FULL:
@@ -122,9 +120,9 @@ def _simulate(
     return done, 0
 
 
-def _expand(forest: Forest, walk: Walk, step: Any, params: Any, embeddings: NDArray[Any], done: int) -> bool:
+def _expand(forest: Forest, walk: Walk, network: _Network, done: int) -> bool:
     """Whether the network's outputs are sound."""
-    sound = True
+    (step, params, embeddings), sound = network, True
     for root in range(len(walk.leaves)):
         if walk.leaves[root] == NONE:
             embedding, logits, mask = embeddings[done * len(walk.leaves) + root], walk.logits[root], walk.mask[root]

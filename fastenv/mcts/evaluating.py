@@ -1,5 +1,6 @@
 """A search over a model whose leaves an evaluator values, once a simulation for all roots."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -27,7 +28,7 @@ def search(shares: list[ModelShare], job: Job, options: Options, noise: Noise, r
     templates = outputs.make_templates(shape)
     clerks = [_Clerk(share, job, leaves, templates) for share in shares]
     with crew(clerks) as on_each:
-        advance = clerks[0].advance if len(clerks) == 1 else lambda *arguments: on_each(_Clerk.advance, *arguments)
+        advance = clerks[0].advance if len(clerks) == 1 else functools.partial(on_each, _Clerk.advance)
         advance(-1, None, None)
         for done in range(job.simulations + 1):
             evaluation = evaluator(leaves.copy())

@@ -99,10 +99,9 @@ def _way_of_choosing(actions: int) -> tuple[Callable[..., None], View]:
     return _choose_one_by_one, views.across_nodes(1)
 
 
-def receive(
-    templates: Templates, walk: Walk, reward: Any, discount: Any, logits: Any, value: Any, mask: Any, masked: bool
-) -> bool:
+def receive(templates: Templates, walk: Walk, given: Any, masked: bool) -> bool:
     """Copy this walk's rows of the outputs, which may be any objects. False if one is unusual or unsound."""
+    reward, discount, logits, value, mask = given
     sound = outputs.receive(reward, templates.numbers, walk.first, walk.reward, outputs.VALUE)
     sound &= outputs.receive(discount, templates.numbers, walk.first, walk.discount, outputs.VALUE)
     sound &= outputs.receive(logits, templates.rows, walk.first, walk.logits, outputs.LOGIT)

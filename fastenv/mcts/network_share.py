@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastenv.backend.arguments import Unchecked
 from fastenv.mcts import lockstep, outputs
 from fastenv.mcts.forest import FIELDS, NO_STATES, grown, make_forest, require_room
 from fastenv.mcts.lockstep import Plan
@@ -20,13 +21,16 @@ class Outputs(NamedTuple):
     mask: Any
 
 
+ANY_OUTPUTS = (Unchecked(),) * len(Outputs._fields)
+
+
 class NetworkShare:
-    def __init__(self, plan: Plan, first: int, last: int, mask: Any) -> None:
+    def __init__(self, plan: Plan, roots: range, mask: Any) -> None:
         """With room for as many legal actions at each node as at its root."""
         self.plan, actions, rounds = plan, plan.summary.q.shape[1], plan.simulations + 1
-        self.walk = lockstep.make_walk(first, last - first, actions, plan.max_depth)
-        cells = FIELDS * rounds * _legal(first, last, actions, mask)
-        self.forest = make_forest((last - first) * rounds, cells, NO_STATES)
+        self.walk = lockstep.make_walk(roots.start, len(roots), actions, plan.max_depth)
+        cells = FIELDS * rounds * _legal(roots, actions, mask)
+        self.forest = make_forest(len(roots) * rounds, cells, NO_STATES)
 
     def grow(self) -> None:
         self.forest = grown(self.forest, 0, FIELDS * int(np.count_nonzero(self.walk.mask)))
@@ -37,15 +41,15 @@ class NetworkShare:
 
 def require_room_for_all(plan: Plan, mask: Any) -> None:
     (roots, actions), rounds = plan.summary.q.shape, plan.simulations + 1
-    require_room(roots * rounds, FIELDS * rounds * _legal(0, roots, actions, mask), NO_STATES)
+    require_room(roots * rounds, FIELDS * rounds * _legal(range(roots), actions, mask), NO_STATES)
 
 
-def refuse_unsound(whose: str, given: Outputs, first: int = 0) -> None:
+def refuse_unsound(whose: str, given: tuple[Any, ...], first: int = 0) -> None:
     """The arrays are the rows of the roots from `first` on."""
     for name, values in zip(Outputs._fields[:-1], given, strict=False):
         bounds = outputs.LOGIT if name == "prior_logits" else outputs.VALUE
         outputs.refuse_unsound(f"{whose} {name}", values, bounds, first)
 
 
-def _legal(first: int, last: int, actions: int, mask: Any) -> int:
-    return (last - first) * actions if mask is None else int(np.count_nonzero(mask[first:last]))
+def _legal(roots: range, actions: int, mask: Any) -> int:
+    return len(roots) * actions if mask is None else int(np.count_nonzero(mask[roots.start : roots.stop]))

@@ -10,4 +10,4 @@ _FIRST_BUDGET, _LARGEST_BUDGET = 2**13, 2**18
 
 
 def budgets() -> Iterator[int]:
-    return (min(budget, _LARGEST_BUDGET) for budget in threads.budgets(_FIRST_BUDGET))
+    return threads.budgets(_FIRST_BUDGET, most=_LARGEST_BUDGET)

@@ -52,8 +52,8 @@ class Node:
         """The most visited first. An action with several outcomes has a child for each."""
         forest, found = self._forest, []
         node = forest.nodes[self._number]
-        for edge in range(node["edges"]):
-            child = int(forest.integers[cell(node, CHILD, edge)])
+        latest = forest.integers[cell(node, CHILD, 0) :][: node["edges"]] if node["edges"] > 0 else forest.integers[:0]
+        for child in latest[latest != NONE].tolist():
             while child != NONE:
                 found.append(Node.of(forest, child))
                 child = int(forest.nodes[child]["sibling"])

@@ -1,6 +1,7 @@
 """Searching a model."""
 
 import copy
+import dataclasses
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import batch, checks, cuda
-from fastenv.backend import Constant
-from fastenv.backend.threads import run_tasks
+from fastenv.backend import Constant, threads
 from fastenv.mcts import evaluating, kernels, results, simulation
 from fastenv.mcts.forest import FIELDS, MOST_SIMULATIONS, NONE, make_forest, require_room
 from fastenv.mcts.model_share import ModelShare
@@ -82,7 +82,7 @@ class Searcher:
         """Even a shallow copy has trees of its own."""
 
         def state() -> dict[str, Any]:
-            shares = [ModelShare(**vars(share) | {"forest": copy.copy(share.forest)}) for share in self._shares]
+            shares = [dataclasses.replace(share, forest=copy.copy(share.forest)) for share in self._shares]
             return vars(self) | {"_trees": self._trees.copy(), "_shares": shares, "_in_use": None}
 
         return self._alone(state)
@@ -131,8 +131,8 @@ class Searcher:
     def _run(self, job: Job, noise: Noise, report: Callable[[float], None]) -> None:
         shares, self._shares = self._shares, []  # work that is cut short leaves trees that cannot be trusted
         if not self._settings.evaluates:
-            threads = min(self._settings.threads, len(shares), self._worthwhile_shares(job.simulations))
-            run_tasks((share.with_rollouts(job) for share in shares), threads, report)
+            count = min(self._settings.threads, len(shares), self._worthwhile_shares(job.simulations))
+            threads.run_tasks((share.with_rollouts(job) for share in shares), count, report)
         elif len(job.trees):
             evaluating.search(shares, job, self.options, noise, report)
         for share in shares:
@@ -174,10 +174,10 @@ class Searcher:
             share.make_room(*((share.roots.stop - share.roots.start) * each for each in (nodes, cells)))
 
     def _worthwhile_shares(self, simulations: int) -> int:
-        roots, threads = len(self._states), self._settings.threads
+        roots, count = len(self._states), self._settings.threads
         if self._settings.evaluates:
-            return max(1, min(threads, roots // evaluating.ROOTS_PER_THREAD))
-        return max(1, min(roots, roots * simulations // SIMULATIONS_PER_THREAD, _SHARES_PER_THREAD * threads))
+            return max(1, min(count, roots // evaluating.ROOTS_PER_THREAD))
+        return max(1, min(roots, roots * simulations // SIMULATIONS_PER_THREAD, _SHARES_PER_THREAD * count))
 
     def _job(self, simulations: int, recycles: bool, noise: Noise) -> Job:
         model, settings, gumbel = self.model, self._settings, NO_GUMBEL
@@ -204,5 +204,4 @@ class Searcher:
 
 
 def _cut(roots: slice, parts: int) -> list[slice]:
-    first, count = roots.start, roots.stop - roots.start
-    return [slice(first + count * part // parts, first + count * (part + 1) // parts) for part in range(parts)]
+    return [slice(own.start, own.stop) for own in threads.shares(roots.stop - roots.start, parts, roots.start)]
