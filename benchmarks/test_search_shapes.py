@@ -44,7 +44,7 @@ TREES = {  # actions, legal ones, outcomes, simulations
     "2 actions, 100,000 simulations": (2, 2, 1, 10**5),
     "2 actions, 1,000,000 simulations": (2, 2, 1, 10**6),
     "1,000 actions": (1000, 1000, 1, 10**4),
-    "10,000 actions": (10_000, 10_000, 1, 15_000),
+    "10,000 actions": (10_000, 10_000, 1, 12_000),
     "4 of 1,000 actions legal": (1000, 4, 1, 10**4),
     "4 of 10,000 actions legal": (10_000, 4, 1, 10**4),
     "4 actions of 8 outcomes": (4, 4, 8, 10**5),

@@ -66,7 +66,7 @@ def as_reals(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     array = values if type(values) is np.ndarray and values.dtype is _SINGLE else checks.numbers(name, values)
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
-    if array.dtype is _SINGLE:
+    if array.dtype is _SINGLE or array.dtype is _DOUBLE:
         return array if array.flags.carray else array.copy()
     return array.astype(_DOUBLE, "C")
 
