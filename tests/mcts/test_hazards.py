@@ -1,5 +1,6 @@
 """Callbacks that misbehave, interrupts, forks, and numbers at the ends of their range."""
 
+import pickle
 import signal
 import time
 
@@ -20,6 +21,7 @@ FORMS = {
     "strided": lambda array: array.repeat(2, axis=-1)[..., ::2],
     "fortran": np.asfortranarray,
     "big-endian": lambda array: array.astype(">f4"),
+    "unpickled": lambda array: pickle.loads(pickle.dumps(array.astype(float))),
     "read-only": lambda array: np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape),
     "unaligned": lambda array: np.frombuffer(b"." + array.tobytes(), array.dtype, offset=1).reshape(array.shape),
 }
