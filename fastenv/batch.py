@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import backend, checks, tables
-from fastenv.backend.threads import Task, budgets, run_tasks, thread_count
+from fastenv.backend.actions import checked as checked_actions
+from fastenv.backend.threads import Task, budgets, run_tasks, shares, thread_count
 from fastenv.model import Model, random
 from fastenv.model import rules as contract
 from fastenv.model.rules import Rules
@@ -44,7 +45,7 @@ def step(
     The same seed and `step` draw the same random numbers: in a loop, count `step` up from 1.
     """
     states = _checked(model, states)
-    actions = checks.action_array("actions", actions, len(states), model.num_actions)
+    actions = checked_actions("actions", actions, len(states), model.num_actions)
     key = random.episode_key(checks.seed_or_entropy(seed))
     step = checks.whole_number("step", step, 1, random.MAX_STEPS)
     results = np.empty_like(states), np.empty(len(states), np.float32), np.empty(len(states), np.bool_)
@@ -139,8 +140,7 @@ def _launch(kernel: Callable[..., int], model: Model, states: States, extra: Any
         for _ in run(0, count):
             pass
         return
-    shares = (run(count * part // threads, count * (part + 1) // threads) for part in range(threads))
-    run_tasks(shares, threads, lambda _: None)
+    run_tasks((run(own.start, own.stop) for own in shares(count, threads)), threads, lambda _: None)
 
 
 def each_row(rules: Rules, kernel: Any, states: States, extra: Any, first: int, last: int) -> tuple[int, int]:

@@ -20,7 +20,7 @@ from fastenv.backend.snapshot import Snapshot, library_snapshot
 _SIZE = ir.IntType(64)
 _POINTER = ir.IntType(8).as_pointer()
 # NumPy's PyArrayObject, after the header that all Python objects share.
-_ARRAY_FIELDS = {
+ARRAY_FIELDS = {
     "data": _POINTER,
     "ndim": ir.IntType(32),
     "shape": _SIZE.as_pointer(),
@@ -141,8 +141,8 @@ def _snapshot(function: Any) -> Snapshot:
 
 def array_field(builder: Any, array_object: Any, name: str) -> Any:
     start = builder.gep(builder.bitcast(array_object, _POINTER), [_SIZE(object.__basicsize__)])
-    fields = builder.bitcast(start, ir.LiteralStructType(_ARRAY_FIELDS.values()).as_pointer())
-    return builder.load(builder.gep(fields, [ir.IntType(32)(0), ir.IntType(32)(list(_ARRAY_FIELDS).index(name))]))
+    fields = builder.bitcast(start, ir.LiteralStructType(ARRAY_FIELDS.values()).as_pointer())
+    return builder.load(builder.gep(fields, [ir.IntType(32)(0), ir.IntType(32)(list(ARRAY_FIELDS).index(name))]))
 
 
 @unbox(BorrowedType)

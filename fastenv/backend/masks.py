@@ -26,7 +26,7 @@ def random_action(rules: Rules, state: Row, mask: Mask, bits: int) -> int:
     """`uniform_legal` for a state that is not terminal. The mask is only room to work in."""
     if rules.has_shortcuts:
         return rules.draw(rules.params, state, int(bits))
-    contract.write_mask(rules, state, mask)
+    contract.write_live_mask(rules, state, mask)
     return uniform_legal(mask, bits)
 
 
@@ -98,7 +98,7 @@ def _packed_word(mask: Mask, index: int) -> int:
 
 def _native_packed(_typing: Any, mask: Any, _first: Any) -> Any:
     def emit(context: Any, builder: Any, _call: Any, values: Any) -> Any:
-        flags = load_vector(builder, element_pointer(context, builder, mask, *values, _WORD), _WORD)
+        flags = load_vector(builder, element_pointer(context, builder, mask, values[0], values[1], _WORD), _WORD)
         word = builder.bitcast(builder.icmp_unsigned("!=", flags, flags.type(None)), ir.IntType(_WORD))
         return builder.zext(word, ir.IntType(64))
 

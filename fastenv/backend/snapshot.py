@@ -19,6 +19,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic, is_jitted
 
+from fastenv.backend.inlined import InlinedOnly
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _STANDARD_LIBRARY = str(Path(enum.__file__).parent)
@@ -124,13 +126,15 @@ class Snapshot:
         """The function as Numba inlines it into a kernel."""
         if allocates not in self._dispatchers:
             try:
-                self.compiled_copy(self.fingerprint, allocates, forceinline=True, no_cpython_wrapper=True)
+                self.compiled_copy(
+                    self.fingerprint, allocates, forceinline=True, no_cpython_wrapper=True, pipeline_class=InlinedOnly
+                )
             except BaseException:
                 self._dispatchers.pop(allocates, None)
                 raise
         return self._dispatchers[allocates]
 
-    def compiled_copy(self, tag: str, allocates: bool, **options: bool) -> Any:
+    def compiled_copy(self, tag: str, allocates: bool, **options: Any) -> Any:
         def jit(copy: Any) -> Any:
             dispatcher = numba.njit(
                 copy, locals=self.locals, _nrt=allocates, error_model="numpy", no_cfunc_wrapper=True, **options

@@ -4,7 +4,6 @@ Under Numba's simulator the bodies run as plain Python. It swaps `cuda` in the m
 launches, so that function, `entry`, stands here with all that use `cuda`.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -154,43 +153,3 @@ def _native_replaced(_typing: Any, whole: Any, changes: Any) -> Any:
 def replaced(whole: Any, changes: Any) -> Any:
     """A named tuple with the fields of another in place of its own. It makes a job into one thread's part of it."""
     return whole._replace(**changes._asdict())
-
-
-def _each_number(context: Any, builder: Any, record: Any, visit: Callable[..., Any], *starts: Any) -> None:
-    """Visit the pointers to each number of some records. Copied as bytes, a record would not stay in registers."""
-    for name, field in record.fields.items():
-        nested = isinstance(field.type, types.NestedArray)
-        element = context.get_data_type(field.type.dtype if nested else field.type)
-        firsts = [cgutils.get_record_member(builder, start, record.offset(name), element) for start in starts]
-        with cgutils.for_range(builder, _SIZE(math.prod(field.type.shape) if nested else 1)) as loop:
-            visit(*(builder.gep(first, [loop.index]) for first in firsts))
-
-
-def _native_private(_typing: Any, like: Any) -> Any:
-    def emit(context: Any, builder: Any, _call: Any, _values: Any) -> Any:
-        with builder.goto_entry_block():
-            record = builder.alloca(context.get_data_type(like.dtype))
-            record.align = 8
-        _each_number(context, builder, like.dtype, lambda to: builder.store(to.type.pointee(None), to), record)
-        return record
-
-    return like.dtype(like), emit
-
-
-@primitive(_native_private)
-def private(like: NDArray[np.void]) -> Any:
-    """A zeroed record of an array's dtype, in registers if it can be. It lasts until the calling function returns."""
-    return np.zeros(1, like.dtype)[0]
-
-
-def _native_copy_record(_typing: Any, source: Any, target: Any) -> Any:
-    def emit(context: Any, builder: Any, _call: Any, values: Any) -> None:
-        _each_number(context, builder, source, lambda start, end: builder.store(builder.load(start), end), *values)
-
-    return (types.none(source, target), emit) if source == target else None
-
-
-@primitive(_native_copy_record)
-def copy_record(source: Any, target: Any) -> None:
-    for name in source.dtype.names:
-        target[name] = source[name]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
+from fastenv.backend.registers import private
 from fastenv.backend.threads import budgets
 from fastenv.cuda import block, memory
 from fastenv.cuda.launch import Kernel, Report, rules_on_gpu
@@ -98,9 +99,7 @@ def _search(report: NDArray[np.int64], rules: Rules, job: Job, forests: Any, bud
         return
     whole, own = job.summary, slice(n, n + 1)
     summary = Summary(whole.visits[own], whole.q[own], whole.policy[own], whole.value[own], whole.line[own])
-    one = block.replaced(
-        job, _Own(job.trees[own], job.states[own], job.gumbel[own], summary, block.private(job.scratch))
-    )
+    one = block.replaced(job, _Own(job.trees[own], job.states[own], job.gumbel[own], summary, private(job.scratch)))
     forest = Forest(forests.nodes[n], forests.states[n], forests.reals[n], forests.integers[n], forests.used[n])
     before = job.trees[n]["done"]
     block.note_fault(report, with_rollouts(rules, one, forest, budget))

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 WORD = 0xFFFFFFFF
+_TWO_WORDS = 2**64 - 1
 TICK = 0x9E3779B9
 _PER_TICK = pow(TICK, -1, 2**32)
 _EPISODE = 0x7F4A7C15
@@ -68,26 +69,34 @@ def episodes_between(earlier_low: Any, later_low: Any) -> Any:
 def lane_keys(seeds: ArrayLike, lanes: ArrayLike) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
     """The low and high words of the first episode of each lane. The arguments broadcast."""
     seeds, lanes = (np.array(values, np.uint64, ndmin=1) for values in (seeds, lanes))
-    keys = _splitmix(_splitmix(seeds) + lanes * 0x9E3779B97F4A7C15)
+    keys = _lane_key(seeds, lanes)
     return keys.astype(np.uint32), (keys >> 32).astype(np.uint32)
 
 
 def episode_key(seed: int, episode: int = 0) -> Key:
     """The key of an episode of a seed. A lane holds 2**32 episodes, and the next lane goes on from there."""
-    low, high = lane_keys(seed, episode >> 32)
-    return Key(later_episode(int(low[0]), episode & WORD), int(high[0]))
+    key = _lane_key(int(seed), int(episode) >> 32)
+    return Key(later_episode(key & WORD, int(episode) & WORD), key >> 32)
 
 
 def compiled_episode_key(seed: Any, episode: Any) -> Key:
     """`episode_key` for a kernel, where arithmetic on single numbers wraps in silence."""
-    key = _splitmix(_splitmix(np.uint64(seed)) + np.uint64(episode >> 32) * 0x9E3779B97F4A7C15)
+    key = _lane_key(np.uint64(seed), np.uint64(0))  # apart, so that it is worked out before a loop over episodes
+    if episode >> 32:
+        key = _lane_key(np.uint64(seed), np.uint64(0))  # apart, so that it is worked out before a loop over episodes
+    if episode >> 32:
+        key = _lane_key(np.uint64(seed), np.uint64(episode >> 32))
     return Key(later_episode(np.int64(key) & WORD, np.int64(episode) & WORD), np.int64(key >> 32))  # type: ignore[arg-type]
 
 
+def _lane_key(seed: Any, lane: Any) -> Any:
+    return _splitmix(_splitmix(seed) + lane * 0x9E3779B97F4A7C15)
+
+
 def _splitmix(words: Any) -> Any:
-    words = words + 0x9E3779B97F4A7C15
-    words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
-    words = (words ^ words >> 27) * 0x94D049BB133111EB
+    words = words + 0x9E3779B97F4A7C15 & _TWO_WORDS
+    words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9 & _TWO_WORDS
+    words = (words ^ words >> 27) * 0x94D049BB133111EB & _TWO_WORDS
     return words ^ words >> 31
 
 

@@ -103,6 +103,11 @@ def advance(rules: Rules, state: Row, action: int, low: int, high: int, step: in
     """Take step number `step` (from 1) in place. Returns the reward, and a fault or 0."""
     if rules.terminal(rules.params, state):
         return 0.0, 0
+    return advance_live(rules, state, action, low, high, step)
+
+
+def advance_live(rules: Rules, state: Row, action: int, low: int, high: int, step: int) -> tuple[float, int]:
+    """`advance`, for a state that is known not to be terminal."""
     chance, fault = rules.chance(rules, state, int(action), int(low), int(high), random.clock_at(int(step)))
     if fault:
         return 0.0, fault
@@ -134,6 +139,11 @@ def write_mask(rules: Rules, state: Row, mask: Row) -> None:
     fill(mask, 0)
     if not rules.terminal(rules.params, state):
         rules.legal(rules.params, state, mask)
+
+
+def write_live_mask(rules: Rules, state: Row, mask: Row) -> None:
+    fill(mask, 0)
+    rules.legal(rules.params, state, mask)
 
 
 def write_observation(rules: Rules, state: Row, observation: Row) -> None:
@@ -174,7 +184,9 @@ def _sampled_outcome(rules: Rules, state: Row, action: int, low: int, high: int,
     chosen, total, negative = 0, 0.0, False
     for outcome in range(count_outcomes(rules, action)):
         share = probability(rules, state, action, outcome)
-        chosen = max(chosen, outcome * ((share > 0) & (bits >= random.threshold(total))))  # with no branch
+        # As an integer it is compared sooner, and as a rule it is worked out before the loop over steps.
+        least = np.int64(random.threshold(total if (total >= 0) & (total < 1) else 1.0))
+        chosen = max(chosen, outcome * ((share > 0) & (bits >= least)))  # with no branch
         negative |= share < 0
         total += share
     return chosen, 0 if math.fabs(total - 1) <= PROBABILITY_TOLERANCE and not negative else BAD_PROBABILITIES

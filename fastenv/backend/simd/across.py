@@ -105,7 +105,9 @@ def _store_where(_typing: Any, array: Any, at: Any, condition: Any, value: Any) 
     def emit(context: Any, builder: Any, _call: Any, values: Any) -> None:
         vector = as_lanes(context, builder, values[3], value, LanesType(array.dtype, at.width))
         check_lanes(context, builder, array, *values[:3])
-        start = builder.bitcast(element_pointer(context, builder, array, *values[:2], 0), vector.type.as_pointer())
+        start = builder.bitcast(
+            element_pointer(context, builder, array, values[0], values[1], 0), vector.type.as_pointer()
+        )
         name = f"llvm.masked.store.v{at.width}{vector.type.element.intrinsic_name}.p0"
         call_llvm(builder, name, ir.VoidType(), vector, start, I32(1), values[2])
 

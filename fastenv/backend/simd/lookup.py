@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from fastenv.backend.arguments import Sized
+from fastenv.backend.arguments import Sized, SizedType
 from fastenv.backend.simd import isa
 from fastenv.backend.simd.lanes import I32, Lanes, LanesType, call_llvm, constant, shuffle
 from fastenv.backend.simd.memory import aligned_zeros, element_pointer, load_vector
@@ -22,7 +22,7 @@ class Table(NamedTuple):
     """Entry i is `palette[codes[i]]`. With no palette it is the code; with no codes, `palette[i]`."""
 
     codes: Sized | None  # uint8
-    palette: Sized | None  # uint32 or float32
+    palette: NDArray[Any] | None  # uint32 or float32; unless it is `Sized`, each lane loads its own entry
 
 
 def register_table(entries: NDArray[Any]) -> Table | None:
@@ -99,7 +99,7 @@ def _entries(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     for lane in map(I32, range(width if context.enable_boundscheck else 0)):  # a permute would wrap round
         position = builder.zext(builder.extract_element(index, lane), ir.IntType(64))
         element_pointer(context, builder, array_type, array, position)
-    if not isa.AVX2 or width < isa.WIDTH:
+    if not isa.AVX2 or width < isa.WIDTH or not isinstance(array_type, SizedType):
         return _load_each(builder, start, index)
     vectors = array_type.length * bits // 8 // _VECTOR_BYTES
     if bits == 32:

@@ -105,7 +105,7 @@ def _(array: Any, at: Any) -> Any:
 @lower_builtin(operator.getitem, types.Buffer, SpanType)
 def _load(context: Any, builder: Any, call: Any, values: Any) -> Any:
     array, at = call.args
-    vector = load_vector(builder, element_pointer(context, builder, array, *values, at.width), at.width)
+    vector = load_vector(builder, element_pointer(context, builder, array, values[0], values[1], at.width), at.width)
     return as_lanes(context, builder, vector, LanesType(types.uint8, at.width), call.return_type)
 
 
@@ -118,7 +118,7 @@ def _(array: Any, at: Any, _value: Any) -> Any:
 def _store(context: Any, builder: Any, call: Any, values: Any) -> Any:
     array, at, source = call.args
     vector = _as_stored(context, builder, values[2], source, array.dtype, at.width)
-    store_vector(builder, element_pointer(context, builder, array, *values[:2], at.width), vector)
+    store_vector(builder, element_pointer(context, builder, array, values[0], values[1], at.width), vector)
     return context.get_dummy_value()
 
 
