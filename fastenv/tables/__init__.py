@@ -2,7 +2,7 @@
 
 from fastenv.tables.numbering import finite
 from fastenv.tables.policy import policy_probabilities
-from fastenv.tables.sampler import Sampler, make_sampler, searchable
+from fastenv.tables.sampler import Sampler, searchable
 from fastenv.tables.tabulation import Tabulation, tabulate
 from fastenv.tables.transitions import Transitions
 
@@ -11,7 +11,6 @@ __all__ = [
     "Tabulation",
     "Transitions",
     "finite",
-    "make_sampler",
     "policy_probabilities",
     "searchable",
     "tabulate",

@@ -42,9 +42,8 @@ class Tree(NamedTuple):
 Sampler = Searchable | Tree
 
 
-def make_sampler(transitions: Transitions) -> Sampler:
-    """The fastest layout that fits. A source with no outcomes gives some valid successor."""
-    flat = merged(transitions)
+def fastest(flat: Searchable) -> Sampler:
+    """The best layout for many lanes that fits. A source with no outcomes gives some valid successor."""
     return _tree(flat) or flat
 
 

@@ -13,11 +13,11 @@ from fastenv.model import Model, ModelFault
 from fastenv.model import rules as contract
 from fastenv.model.rules import RESET, Row, Rules
 from fastenv.tables.numbering import finite
-from fastenv.tables.sampler import Sampler, make_sampler
+from fastenv.tables.sampler import Sampler, Searchable, fastest, merged
 from fastenv.tables.transitions import Transitions
 
-# Environments step small models through their tables, so those hold the illegal actions too.
-SMALL_CELLS = 1024
+# A table as small as this holds the illegal actions too, so that environments can step through the same one.
+_SMALL_CELLS = 1024
 _CELLS_PER_CALL = 2**14
 _ROW_OUT_OF_RANGE, _ROW_SHARED = -101, -102
 
@@ -44,8 +44,13 @@ class Tabulation:
         return self.transitions._replace(probability=probability / np.bincount(source, probability)[source])
 
     @functools.cached_property
+    def scalar_sampler(self) -> Searchable:
+        """The fastest for one lane at a time."""
+        return merged(self.transitions)
+
+    @functools.cached_property
     def sampler(self) -> Sampler:
-        return make_sampler(self.transitions)
+        return fastest(self.scalar_sampler)
 
 
 class _Search(NamedTuple):
@@ -57,6 +62,7 @@ class _Search(NamedTuple):
     queued: NDArray[np.int64]  # (1,)
     seeds: NDArray[Any]  # the states that the model lists
     scratch: NDArray[Any]  # (width,)
+    every_action: bool  # legal or not
 
 
 _tabulations: "weakref.WeakKeyDictionary[Model, Tabulation]" = weakref.WeakKeyDictionary()
@@ -65,11 +71,20 @@ _tabulations: "weakref.WeakKeyDictionary[Model, Tabulation]" = weakref.WeakKeyDi
 def tabulate(model: Model) -> Tabulation:
     model = finite(model)
     if model not in _tabulations:
-        _tabulations[model] = _tabulate(model)
+        _tabulations[model] = _tabulate(model, every_action=_is_small(model))
     return _tabulations[model]
 
 
-def _tabulate(model: Model) -> Tabulation:
+def with_illegal_actions(model: Model) -> Tabulation:
+    """Of a model that declares its rows. It may reach states that `tabulate` does not."""
+    return tabulate(model) if _is_small(model) else _tabulate(model, every_action=True)
+
+
+def _is_small(model: Model) -> bool:
+    return model.finite is not None and model.finite.num_rows * model.num_actions <= _SMALL_CELLS
+
+
+def _tabulate(model: Model, every_action: bool) -> Tabulation:
     assert model.finite is not None
     rows, actions, width, dtype = (model.finite.num_rows, model.num_actions, model.state_width, model.state_dtype)
     advice = "use a model with fewer states"
@@ -84,6 +99,7 @@ def _tabulate(model: Model) -> Tabulation:
         queued=np.zeros(1, np.int64),
         seeds=np.array([] if model.finite.states is None else model.finite.states, dtype).reshape(-1, width),
         scratch=np.zeros(width, dtype),
+        every_action=every_action,
     )
     # The first pass finds the states and counts the outcomes; the second has room to write them.
     _explore_all(model, search, _room_for(np.zeros(1, np.int64)))
@@ -139,7 +155,7 @@ def _explore(rules: Rules, search: _Search, out: Transitions, position: int, sto
         state, mask, choices = search.states[2 * row], search.legal[row], 0
         contract.write_mask(rules, state, mask)
         for action in range(actions):
-            if mask[action] or search.legal.size <= SMALL_CELLS:
+            if mask[action] or search.every_action:
                 choices += mask[action] != 0
                 fault = _expand(rules, search, out, row * actions + action, state, action)
                 if fault and mask[action]:

@@ -1,8 +1,6 @@
 """The tables, learners and history of a training run, wherever its steps come from."""
 
-import itertools
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,10 @@ from fastenv.backend.simd import ROW_SLACK, WIDTH, aligned_zeros, record
 from fastenv.model import Model, random
 from fastenv.tabular import traces
 from fastenv.tabular.algorithms import ALGORITHMS
-from fastenv.tabular.pool import LANES, LEARNER, LOGGED_STEP, Job, Method
-from fastenv.tabular.results import Run, StepLog
+from fastenv.tabular.pool import LEARNER, LOGGED_STEP, Job, Method
+from fastenv.tabular.results import Run
 from fastenv.tabular.settings import DEFAULTS, Settings
+from fastenv.tabular.watching import Watch
 
 MOST_CELLS = 2**31  # in the tables of one job, whose lanes address them with 32 bits
 ROUND_SECONDS = 0.2
@@ -25,10 +24,13 @@ _LOG_ROOM = 2**14
 
 
 class Agents:
-    def __init__(self, settings: Settings, shape: tuple[int, ...], watch: int | None, lanes: int, dense: bool) -> None:
+    def __init__(
+        self, settings: Settings, shape: tuple[int, ...], watch: Watch | None, lanes: int, dense: bool
+    ) -> None:
         """`shape` is that of a table, `lanes` the most that are in use at once, and `dense` the kind of traces."""
-        self.settings, self.shape, self.dense = settings, shape, dense
-        self.watch = None if watch is None else checks.whole_number("watch", watch, 0, settings.agents - 1)
+        self.settings, self.shape, self.dense, self.watch = settings, shape, dense, watch
+        if watch:
+            checks.whole_number("watch", watch.agent, 0, settings.agents - 1)
         self.algorithm = ALGORITHMS[settings.algorithm]
         cells = checks.whole_number("rows × actions", shape[0] * shape[1], 1, MOST_CELLS)
         self.stride = -(-cells // WIDTH) * WIDTH if dense else cells
@@ -42,8 +44,8 @@ class Agents:
         self.returns = np.zeros(history, np.float64 if self.thinned else np.float32)
         self.lengths = np.zeros(history, np.float64 if self.thinned else np.int32)
         self.learners = first_learners(settings)
+        self.most_ticks = _LOG_ROOM if watch else None  # a full log ends a call early, which would pass for speed
         self.steps: list[int] = []  # threads only append
-        self.logged: list[NDArray[np.void]] = []
         self.watched_traces = np.zeros(cells if watch is not None else 0, np.float32)
 
     def method_of(self, width: int, update: Any) -> Method:
@@ -57,9 +59,9 @@ class Agents:
             update=update,
         )
 
-    def job(self, method: Method, sampler: Any, reset_source: int, agents: range, until: int, pools: int) -> Job:
+    def job(self, method: Method, sampler: Any, reset_source: int, agents: range, until: int, lanes: int) -> Job:
         settings, envs, first, last = self.settings, self.settings.envs, agents.start, agents.stop
-        watched = (self.watch - first) * envs if self.watch is not None and self.watch in agents else -1
+        watched = (self.watch.agent - first) * envs if self.watch and self.watch.agent in agents else -1
         return Job(
             method=method,
             sampler=sampler,
@@ -74,23 +76,17 @@ class Agents:
             entries=self.returns.shape[1],
             returns=self.returns[first:last].ravel(),
             lengths=self.lengths[first:last].ravel(),
-            traces=traces.make_traces(pools * LANES, self.most_traces, self.dense),
+            traces=traces.make_traces(lanes, self.most_traces, self.dense),
             tally=record(seated=np.int64, busy=np.int64, episodes=np.int64, steps=np.int64, logged=np.int64),
             watched=watched,
             log=np.empty(_LOG_ROOM if watched >= 0 else 1, LOGGED_STEP),
             watched_traces=self.watched_traces,
         )
 
-    def bounded(self, budgets: Iterator[int]) -> Iterator[int]:
-        """Of a kernel's ticks. A full log ends a call early, which passes for speed and would raise them for ever."""
-        if self.watch is None:
-            return budgets
-        return itertools.chain(itertools.takewhile(lambda n: n < _LOG_ROOM, budgets), itertools.repeat(_LOG_ROOM))
-
     def collect(self, job: Job) -> int:
         """Empty a job's log and tally. Returns the episodes that it has finished since the last time."""
-        if job.tally.logged:
-            self.logged.append(job.log[: job.tally.logged].copy())
+        if self.watch and job.tally.logged:
+            self.watch.keep(job.log[: job.tally.logged])
         if job.tally.steps:
             self.steps.append(int(job.tally.steps))
         finished = job.tally.episodes
@@ -107,7 +103,9 @@ class Agents:
             counts = np.minimum(settings.record_every, episodes - np.arange(entries) * settings.record_every)
             returns /= counts * settings.envs
             lengths /= counts * settings.envs
-        return Run(model, settings, self.q, returns, lengths, episodes, sum(self.steps), seconds, self._log(episodes))
+        final_traces = self.watched_traces.reshape(self.shape) if self.watch and self.algorithm.has_traces else None
+        log = self.watch.log(episodes, self.shape[1], final_traces) if self.watch else None
+        return Run(model, settings, self.q, returns, lengths, episodes, sum(self.steps), seconds, log)
 
     def _require_memory(self, entries: int, lanes: int) -> None:
         agents, envs = self.settings.agents, self.settings.envs
@@ -116,17 +114,6 @@ class Agents:
         tables = agents * (4 * self.stride + envs * LEARNER.itemsize) + lanes * lane
         what = f"{agents:,} agents ({tables / 1e9:,.1f} GB) and their history ({history / 1e9:,.1f} GB)"
         checks.require_memory(tables + history, what, "train fewer agents, or thin the history with record_every")
-
-    def _log(self, episodes: int) -> StepLog | None:
-        if self.watch is None:
-            return None
-        steps = np.concatenate([np.empty(0, LOGGED_STEP), *self.logged])
-        steps = steps[: np.searchsorted(steps["episode"], episodes)]
-        row, action = np.divmod(steps["source"].astype(np.int32), self.shape[1])
-        next_row, terminated = np.divmod(steps["successor"].astype(np.int32), 2)
-        final = self.watched_traces.reshape(self.shape) if self.algorithm.has_traces else None
-        episode, reward = steps["episode"].astype(np.int64), steps["reward"].copy()
-        return StepLog(self.watch, episode, row, action, next_row, reward, terminated == 1, final)
 
 
 def warn_of_divergence(diverged: NDArray[np.bool_]) -> None:

@@ -1,20 +1,17 @@
 """Value iteration in float64, run until it stands still."""
 
-import contextlib
-
 import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import backend
-from fastenv.backend.threads import budgets
+from fastenv.backend.threads import Task, budgets
 from fastenv.tables import Tabulation
-from fastenv.tabular import endings
-from fastenv.tabular.process import Process, process_of, row_in_pass
+from fastenv.tabular import endings, equations
+from fastenv.tabular.equations import Reals
+from fastenv.tabular.process import Process, process_of
 
-_TOLERANCE = 2e-15  # of a value's change in a sweep, relative to the terms that make it up
 _NOISE = 1e-9  # a change that has stopped shrinking is rounding, if it is this small beside the largest term
-_BATCH_SWEEPS, _BATCH_OUTCOMES = 1000, 10**8  # the most that a policy gets in a call that Ctrl-C cannot end
-Reals = NDArray[np.float64]
+QUICK_SWEEPS = 1000  # within which most values settle
 
 
 class UnboundedReturn(ValueError):
@@ -39,23 +36,15 @@ def backed_up(table: Tabulation, policy: Reals | None, gamma: float, horizon: in
 
 
 def start_value(table: Tabulation, values: Reals) -> float:
-    return float(_expectations(table, values, 1.0)[-1])
+    return float(backend.call(value_of_reset, process_of(table, None), values))
 
 
-def start_values(table: Tabulation, policies: Reals, gammas: Reals) -> Reals:
-    """`start_value` for each of many policies; NaN where it is unbounded."""
-    results, rows = np.full(len(policies), np.nan), len(table.legal)
-    scratch = process_of(table, policies[0]), np.zeros(rows)
-    done = 0
-    for budget in budgets(1):
-        batch = slice(done, done + budget)
-        backend.call(_evaluate_each, process_of(table, None), *scratch, policies[batch], gammas[batch], results[batch])
-        if (done := done + budget) >= len(policies):
-            break
-    for hard in np.flatnonzero(np.isnan(results)):
-        with contextlib.suppress(UnboundedReturn):
-            results[hard] = start_value(table, backed_up(table, policies[hard], float(gammas[hard]), None)[0])
-    return results
+def value_of_reset(whole: Process, values: Reals) -> float:
+    total = 0.0
+    for outcome in range(whole.first[-2], whole.first[-1]):
+        if not whole.successor[outcome] & 1:
+            total += whole.probability[outcome] * values[whole.successor[outcome] >> 1]
+    return total
 
 
 def heading_for_the_end(table: Tabulation, best: NDArray[np.bool_], values: Reals) -> NDArray[np.int64]:
@@ -99,52 +88,26 @@ def _undiscounted(table: Tabulation, process: Process) -> Reals:
 
 
 def _iterate(process: Process, gamma: float, values: Reals) -> Reals:
-    """Sweep until the values settle, or until all that moves is rounding error going round a cycle."""
-    done, checkpoint, earlier = 0, _BATCH_SWEEPS + 2 * len(values), np.inf
-    for budget in budgets(2):
-        first, done = done, min(done + budget, checkpoint)
-        change = backend.call(_settle, process, gamma, values, first, done)
-        if not change:
-            break
-        if done == checkpoint:
-            if earlier <= change <= _NOISE * largest_term(process.reward, values):
-                break
-            checkpoint, earlier = 2 * checkpoint, change
+    for _ in sweeping(process, gamma, values):
+        pass
     return values
 
 
-def _settle(process: Process, gamma: float, values: Reals, first: int, last: int) -> float:
-    """Gauss–Seidel sweeps. An action's chance of staying put is solved for, not iterated.
-
-    Returns the largest change in the last sweep, or 0 once the values have settled.
-    """
-    (rows, actions), largest = process.allowed.shape, np.inf
-    for sweep in range(first, last):
-        largest = 0.0
-        for position in range(rows):
-            row = row_in_pass(position, rows, sweep)
-            best, size = -np.inf, 0.0
-            for action in range(actions):
-                if not process.allowed[row, action]:
-                    continue
-                gain, magnitude, leaves = 0.0, 0.0, 1 - gamma
-                for outcome in range(process.first[row * actions + action], process.first[row * actions + action + 1]):
-                    share, slot = process.probability[outcome], process.successor[outcome]
-                    if share > 0:
-                        later = 0.0 if slot & 1 or slot == 2 * row else gamma * values[slot >> 1]
-                        gain += share * (process.reward[outcome] + later)
-                        magnitude += share * (abs(process.reward[outcome]) + abs(later))
-                        leaves += gamma * share * (slot != 2 * row)
-                value = gain / leaves if gain else 0.0
-                if value > best:
-                    best, size = value, magnitude / leaves if leaves else 0.0
-            if best > -np.inf:
-                change, values[row] = abs(best - values[row]), best
-                if change > _TOLERANCE * size + 1e-300:
-                    largest = max(largest, change)
-        if not largest:
-            break
-    return largest
+def sweeping(process: Process, gamma: float, values: Reals) -> Task:
+    """Sweep until the values settle, or until all that moves is rounding error going round a cycle."""
+    written = equations.room_for(process)
+    rows, done = backend.call(equations.write, process, gamma, written), 0
+    checkpoint, earlier = QUICK_SWEEPS + 2 * rows, np.inf
+    for budget in budgets(2):
+        first, done = done, min(done + budget, checkpoint)
+        change = backend.call(equations.settle, written, rows, values, first, done)
+        if not change:
+            return
+        if done == checkpoint:
+            if earlier <= change <= _NOISE * largest_term(process.reward, values):
+                return
+            checkpoint, earlier = 2 * checkpoint, change
+        yield 0
 
 
 def _look_further(process: Process, gamma: float, values: Reals, later: Reals, steps: int) -> bool:
@@ -169,22 +132,3 @@ def _look_further(process: Process, gamma: float, values: Reals, later: Reals, s
         if still:
             return True
     return False
-
-
-def _evaluate_each(
-    whole: Process, single: Process, values: Reals, policies: Reals, gammas: Reals, results: Reals
-) -> None:
-    """Leaves alone the result of a policy that is undiscounted, or slow to settle."""
-    rows, actions = whole.allowed.shape
-    sweeps = min(_BATCH_SWEEPS, _BATCH_OUTCOMES // len(whole.reward))
-    for index in range(len(policies)):
-        for row in range(rows):
-            values[row] = 0
-            for action in range(actions):
-                for outcome in range(whole.first[row * actions + action], whole.first[row * actions + action + 1]):
-                    single.probability[outcome] = whole.probability[outcome] * policies[index, row, action]
-        if gammas[index] < 1 and not _settle(single, gammas[index], values, 0, sweeps):
-            results[index] = 0
-            for outcome in range(whole.first[-2], whole.first[-1]):
-                slot = whole.successor[outcome]
-                results[index] += whole.probability[outcome] * values[slot >> 1] * (slot & 1 == 0)

@@ -19,6 +19,7 @@ from fastenv.tabular.agents import MOST_CELLS, Agents, warn_of_divergence
 from fastenv.tabular.pool import LANES, Method, make_pools
 from fastenv.tabular.results import Interrupted, Run
 from fastenv.tabular.settings import Settings
+from fastenv.tabular.watching import Watch
 
 _STEPS_BETWEEN_REPORTS = 64
 
@@ -29,7 +30,7 @@ def train(
     envs: int | None,
     options: dict[str, Any],
     q: ArrayLike | None,
-    watch: int | None,
+    watch: Watch | None,
     progress: bool | None,
 ) -> Run:
     if not isinstance(env, VectorEnv):
@@ -69,7 +70,7 @@ def _discrete(name: str, space: spaces.Space[Any]) -> tuple[int, int]:
 
 
 class _Training(Agents):
-    def __init__(self, env: VectorEnv, settings: Settings, q: ArrayLike, watch: int | None) -> None:
+    def __init__(self, env: VectorEnv, settings: Settings, q: ArrayLike, watch: Watch | None) -> None:
         first_observation, rows = _discrete("observation", env.single_observation_space)
         first_action, actions = _discrete("action", env.single_action_space)
         checks.whole_number("agents × rows × actions", settings.agents * rows * actions, 1, MOST_CELLS)
@@ -94,7 +95,7 @@ class _Training(Agents):
         yes = Constant(1)
         method = Method(Constant(WIDTH), yes, Constant(self.thinned), yes, self.algorithm, updates.in_turn)
         self.pools = make_pools(pools, actions, 0)
-        self.work = self.job(method, None, rows * actions, range(settings.agents), settings.episodes, pools)
+        self.work = self.job(method, None, rows * actions, range(settings.agents), settings.episodes, pools * LANES)
         self.kernel = backend.specialise(feeding.absorb, self.work, self.pools, self.feed, False, hold_gil=True)
 
     def run(self, report: Callable[[float], None]) -> None:

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastenv import checks
+from fastenv.backend.threads import thread_count
 from fastenv.model import Model
 from fastenv.model.random import MAX_STEPS
 from fastenv.tables import Tabulation, policy_probabilities, tabulate
 from fastenv.tabular import bellman
 from fastenv.tabular.settings import DEFAULTS
+from fastenv.tabular.start_values import start_values
 
 _CELLS_AT_ONCE = 2**22
 _TIE = 1e-12  # relative
@@ -62,7 +64,9 @@ def greedy_policy(model: Model, q: ArrayLike) -> NDArray[np.float64]:
     return _shared_equally(_best_actions(table, np.asarray(q)))
 
 
-def greedy_values(model: Model, q: ArrayLike, gamma: ArrayLike | None = None) -> NDArray[np.float64]:
+def greedy_values(
+    model: Model, q: ArrayLike, gamma: ArrayLike | None = None, *, threads: int | None = None
+) -> NDArray[np.float64]:
     """(agents,) the value of a reset under the greedy policy of each table. NaN for a table that overflowed."""
     table, tables = single_player_table(model), checks.numbers("q", q)
     if tables.shape[1:] != table.legal.shape:
@@ -70,6 +74,7 @@ def greedy_values(model: Model, q: ArrayLike, gamma: ArrayLike | None = None) ->
     gammas = checks.fractions("gamma", _gamma(model, None) if gamma is None else gamma)
     if gammas.shape not in ((), (len(tables),)):
         raise ValueError(f"gamma must be one number, or one for each of {len(tables):,} tables, not {gammas.shape}")
+    threads = thread_count(threads)
     values, gammas = np.full(len(tables), np.nan), np.broadcast_to(gammas, len(tables))
     sound, stride = np.flatnonzero(~diverged(table, tables)), max(1, _CELLS_AT_ONCE // table.legal.size)
     for chosen in np.split(sound, range(stride, len(sound), stride)) if len(sound) else ():
@@ -77,7 +82,7 @@ def greedy_values(model: Model, q: ArrayLike, gamma: ArrayLike | None = None) ->
         # Many agents end up with the same policy, which is evaluated once.
         keys = np.hstack([np.packbits(best.reshape(len(best), -1), axis=1), gammas[chosen, None].view(np.uint8)])
         _, first, which = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True)
-        values[chosen] = bellman.start_values(table, _shared_equally(best[first]), gammas[chosen[first]])[which]
+        values[chosen] = start_values(table, _shared_equally(best[first]), gammas[chosen[first]], threads)[which]
     return values
 
 

@@ -58,13 +58,17 @@ def step_span(job: Job, pool: Any, at: Lanes) -> None:
 
 def choose(job: Job, pool: Any) -> None:
     for group in range(pool.groups):
-        choose_in_span(pool, span(group, job.method.width))
+        at = span(group, job.method.width)
+        choose_in_span(pool, at, explores(pool, at))
 
 
-def choose_in_span(pool: Any, at: Lanes) -> None:
-    mixed = pool.mixed[at]
-    explore = random.bits_for(mixed, random.EXPLORATION) >> 1 < pool.explore_below[at]
-    action, value = epsilon_greedy(pool.values, at, explore, random.bits_for(mixed, random.ACTION))
+def explores(pool: Any, at: Any) -> Any:
+    """For a span or one lane."""
+    return random.bits_for(pool.mixed[at], random.EXPLORATION) >> 1 < pool.explore_below[at]
+
+
+def choose_in_span(pool: Any, at: Lanes, explore: Any) -> None:
+    action, value = epsilon_greedy(pool.values, at, explore, random.bits_for(pool.mixed[at], random.ACTION))
     pool.next_source[at], pool.next_value[at] = pool.row[at] - pool.table[at] + action, value
 
 

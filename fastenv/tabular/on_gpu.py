@@ -1,7 +1,7 @@
-"""Training on a GPU. Each agent is a thread, which runs the CPU kernel's stages on a pool of one lane.
+"""Training on a GPU. Each agent is a thread, which runs `alone.go_on`.
 
-The pool lives in registers. A small table is held in shared memory for the length of a launch, with the threads'
-cells side by side, so that no two of them wait for the same bank. Traces are side by side too, and coalesce.
+A small table is held in shared memory for the length of a launch, with the threads' cells side by side, so that
+no two of them wait for the same bank. Traces are side by side too, and coalesce.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv.backend import Constant
-from fastenv.backend.simd import span
+from fastenv.backend.registers import private
 from fastenv.backend.threads import Interrupt, budgets
 from fastenv.cuda import block, memory
 from fastenv.cuda.block import Tally
@@ -19,16 +19,14 @@ from fastenv.cuda.launch import BLOCK, Kernel, Report
 from fastenv.model.rules import copy_row
 from fastenv.tables import Tabulation
 from fastenv.tables.on_gpu import shared_bytes, staged
-from fastenv.tables.sampler import merged
-from fastenv.tabular import kernel, seating, traces, updates
+from fastenv.tabular import alone
 from fastenv.tabular.agents import GRACE_SECONDS, ROUND_SECONDS, Agents
-from fastenv.tabular.pool import Job, has_ended, make_pools
+from fastenv.tabular.pool import make_pools
 from fastenv.tabular.settings import Settings
 from fastenv.tabular.traces import Traces
+from fastenv.tabular.watching import Watch
 
 _FIRST_TICKS, _SECONDS = 64, 0.1
-# What there is to an episode that the end of a launch cuts in two.
-_PAUSED = np.dtype([("clock", np.uint32), ("source", np.uint32), ("earned", np.float64)], align=True)
 
 
 class _Layout(NamedTuple):
@@ -48,12 +46,12 @@ class _Own(NamedTuple):
 
 
 class GpuTraining(Agents):
-    def __init__(self, table: Tabulation, settings: Settings, q: NDArray[Any], watch: int | None) -> None:
+    def __init__(self, table: Tabulation, settings: Settings, q: NDArray[Any], watch: Watch | None) -> None:
         super().__init__(settings, table.legal.shape, watch, 0, dense=False)
-        agents, sampler, self.report = settings.agents, merged(table.transitions), Report()
+        agents, sampler, self.report = settings.agents, table.scalar_sampler, Report()
         job = self.job(self.method_of(1, None), sampler, table.reset_source, range(agents), 0, 0)
         outputs = job.q.nbytes + job.returns.nbytes + job.lengths.nbytes + self.learners.nbytes
-        size = outputs + agents * (8 * self.most_traces + 8 + _PAUSED.itemsize) + sampler.outcomes.nbytes
+        size = outputs + agents * (8 * self.most_traces + 8 + alone.PAUSED.itemsize) + sampler.outcomes.nbytes
         memory.require_memory(size, f"{agents:,} agents and their history", "train fewer, or raise record_every")
         side_by_side = self.most_traces, agents
         on_gpu: dict[str, Any] = {
@@ -74,7 +72,7 @@ class GpuTraining(Agents):
         fitting = [size for size in (BLOCK, BLOCK // 2, BLOCK // 4) if start + size * each <= block.SHARED_BYTES]
         self.block_size, self.room = (fitting[0], start + fitting[0] * each) if fitting else (BLOCK, start)
         pools = memory.upload(make_pools(0, self.shape[1], 0, lanes=1))
-        paused: Any = memory.zeros(agents, _PAUSED)
+        paused: Any = memory.zeros(agents, alone.PAUSED)
         self.layout = _Layout(Constant(start > 0), Constant(bool(fitting)), start, pools, paused)
         self.kernel = Kernel(_learn, self.report, self.on_gpu, self.layout, 0)
 
@@ -93,14 +91,14 @@ class GpuTraining(Agents):
 
     def _round(self, job: Any, left: int, ticks: int, report: Callable[[float], None], interrupt: Interrupt) -> int:
         """Returns the ticks of its last launch. That one ends early, so its time says nothing of how many more fit."""
-        for budget in self.bounded(budgets(ticks, _SECONDS)):
+        for budget in budgets(ticks, _SECONDS, self.most_ticks):
             self.kernel.launch(
                 self.settings.agents, job, self.layout, budget, block_size=self.block_size, shared_bytes=self.room
             )
             news = self.report.read()
             self.steps.append(news.steps)
             if self.watch is not None:
-                self.logged.append(job.log.read()[: job.tally.read()[0]["logged"]].copy())
+                self.watch.keep(job.log.read()[: job.tally.read()[0]["logged"]])
                 job.tally.clear()
             report(news.done)
             if not (left := left - news.done) or interrupt.waited(GRACE_SECONDS):
@@ -120,47 +118,7 @@ def _learn(report: Tally, whole: Any, layout: _Layout, ticks: int) -> None:
     if layout.tables_fit:
         table = block.shared(layout.tables_start, (cells, block.block_size()), stored)[:, block.lane_number()]
         copy_row(stored, table)
-    _go_on(report, job, block.private(layout.pools), layout.paused[agent], table, ticks)
+    episodes, steps = alone.go_on(job, private(layout.pools), agent, layout.paused[agent], table, ticks)
+    block.count(report, episodes, steps)
     if layout.tables_fit:
         copy_row(table, stored)
-
-
-def _go_on(report: Tally, job: Job, pool: Any, paused: Any, table: NDArray[np.float32], ticks: int) -> None:
-    agent, steps = block.thread_number(), 0
-    seating.seat(job, pool, 0, agent)
-    pool.table[0], pool.clock[0], pool.earned[0] = 0, paused["clock"], paused["earned"]
-    pool.source[0] = paused["source"] if paused["clock"] else job.reset_source
-    while ticks and pool.episode[0] != job.until and not (pool.watched and job.tally.logged == len(job.log)):
-        _tick(job, pool, table)
-        if pool.clock[0] == 0:
-            steps += seating.end_episode(job, pool, 0)
-        ticks -= 1
-    paused["clock"], paused["source"], paused["earned"] = pool.clock[0], pool.source[0], pool.earned[0]
-    block.count(report, pool.episode[0] - job.learners[agent]["episodes"], steps)
-    job.learners[agent]["episodes"] = pool.episode[0]
-
-
-def _tick(job: Job, pool: Any, table: NDArray[np.float32]) -> None:
-    algorithm, at = job.method.algorithm, span(0, 1)
-    kernel.step_span(job, pool, at)
-    _read_row(pool, table)
-    if algorithm.chooses_first:
-        kernel.choose_in_span(pool, at)
-    if pool.source[0] != job.reset_source:
-        pool.target[at] = updates.target_of(job, pool, at)
-        if algorithm.has_traces:
-            pool.decay[at] = updates.trace_decay_of(job, pool, at)
-        updates.update_lane(job, pool, 0, 0, table)
-    if not algorithm.chooses_first:
-        _read_row(pool, table)
-        kernel.choose_in_span(pool, at)
-    if pool.watched:
-        kernel.log_step(job, pool, 0)
-        if algorithm.has_traces and has_ended(job, pool, 0):
-            traces.move_out(job.traces, 0, job.watched_traces)
-    kernel.move_span_on(job, pool, at)
-
-
-def _read_row(pool: Any, table: NDArray[np.float32]) -> None:
-    for action in range(len(pool.values)):
-        pool.values[action, 0] = table[np.uint32(pool.row[0] + action)]

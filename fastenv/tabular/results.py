@@ -14,7 +14,7 @@ from fastenv.tabular.settings import Settings
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class StepLog:
-    """Every step of one agent (of its first environment, if it has several), in order."""
+    """The steps of one agent (of its first environment, if it has several), in order and in whole episodes."""
 
     agent: int
     episode: NDArray[np.int64]  # (steps,), from 0

@@ -11,17 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastenv import backend, cuda
 from fastenv.backend.simd import WIDTH
-from fastenv.backend.threads import Interrupt, Task, budgets, deferred_interrupt, run_tasks, thread_count
+from fastenv.backend.threads import Interrupt, Task, budgets, deferred_interrupt, run_tasks, shares, thread_count
 from fastenv.model import Model
 from fastenv.progress import progress_bar
-from fastenv.tabular import environments, exact, kernel, traces, updates
+from fastenv.tabular import alone, environments, exact, kernel, traces, updates
 from fastenv.tabular.agents import GRACE_SECONDS, MOST_CELLS, ROUND_SECONDS, Agents, warn_of_divergence
 from fastenv.tabular.algorithms import ALGORITHMS
 from fastenv.tabular.pool import LANES, Job, Method, make_pools
 from fastenv.tabular.results import Interrupted, Run
 from fastenv.tabular.settings import Settings
+from fastenv.tabular.watching import Watch
 
-_MOST_SCALAR_LEARNERS = 2
+_MOST_SEATED = 3 * LANES // 2
+_MOST_ALONE, _MOST_SCALAR_SHARERS = 5, 2  # for a thread; more are faster in a vector, however empty
 
 
 def train(
@@ -45,6 +47,7 @@ def train(
     max_episode_steps: int | None = None,
     record_every: int = 1,
     watch: int | None = None,
+    watch_steps: int | None = None,
     device: str = "cpu",
     threads: int | None = None,
     progress: bool | None = None,
@@ -54,7 +57,8 @@ def train(
     The seed and each hyperparameter is one number, or one for each agent; None is the model's default.
     After each episode, ε ← max(ε × epsilon_decay, epsilon_min), and likewise α. `q` is the table to start
     from, and `first_episode` the number of episodes behind it. `record_every` thins the history, and
-    `watch` logs every step of that agent. Ctrl-C raises `Interrupted`, which holds the run so far.
+    `watch` logs that agent's steps: all, or the whole episodes within `watch_steps` or the free memory.
+    Ctrl-C raises `Interrupted`, which holds the run so far.
     `device="cuda"` gives each agent a thread of the GPU, and needs a model and `envs=1`.
 
     In place of a model, a Gymnasium `VectorEnv` with `Discrete` spaces is dealt out among the agents.
@@ -77,8 +81,9 @@ def train(
     }
     if (on_gpu := cuda.uses_gpu(device)) and not (isinstance(model, Model) and envs in (None, 1)):
         raise ValueError("on the device cuda each agent learns from one environment of a model: use the device cpu")
+    watching = None if watch is None else Watch(watch, watch_steps)
     if not isinstance(model, Model):
-        return environments.train(model, algorithm, envs, options, q, watch, progress)
+        return environments.train(model, algorithm, envs, options, q, watching, progress)
     table = exact.single_player_table(model)
     settings = Settings.of(model, algorithm, envs=1 if envs is None else envs, **options)
     first_q = exact.checked_q(table, 0.0 if q is None else q, settings.agents)
@@ -86,9 +91,9 @@ def train(
     if on_gpu:
         from fastenv.tabular.on_gpu import GpuTraining
 
-        training = GpuTraining(table, settings, first_q, watch)
+        training = GpuTraining(table, settings, first_q, watching)
     else:
-        training = _Training(model, settings, first_q, watch, thread_count(threads))
+        training = _Training(model, settings, first_q, watching, thread_count(threads))
     total = settings.agents * settings.envs * settings.episodes
     with deferred_interrupt() as interrupt, progress_bar(f"{model.name}: {algorithm}", total, progress) as report:
         started = time.perf_counter()
@@ -105,27 +110,28 @@ def _finish(model: Model, agents: Agents, seconds: float) -> Run:
 
 
 class _Training(Agents):
-    def __init__(self, model: Model, settings: Settings, q: NDArray[Any], watch: int | None, threads: int) -> None:
-        self.model, self.table, self.threads = model, exact.single_player_table(model), threads
+    def __init__(self, model: Model, settings: Settings, q: NDArray[Any], watch: Watch | None, threads: int) -> None:
+        self.model, self.table = model, exact.single_player_table(model)
         agents, envs, has_traces = settings.agents, settings.envs, bool(ALGORITHMS[settings.algorithm].has_traces)
-        pools = agents * -(-envs // LANES) if envs > 1 else min(agents, threads)
-        dense = has_traces and envs == 1 and self.table.legal.size <= traces.MOST_DENSE_CELLS
+        self.threads = threads if envs > 1 else min(threads, max(1, agents * settings.episodes // 2000))
+        self.alone = envs == 1 and agents <= _MOST_ALONE * self.threads
+        pools = agents * -(-envs // LANES) if envs > 1 else min(agents, 2 * threads)
+        dense = has_traces and envs == 1 and not self.alone and self.table.legal.size <= traces.MOST_DENSE_CELLS
         super().__init__(settings, self.table.legal.shape, watch, pools * LANES, dense)
         if q.any():
             self.q[:] = q
         self.method = self._method()
-        self.kernel = backend.specialise(kernel.learn, *self._job(0, 1, 0), 0)
+        self.kernel = backend.specialise(alone.learn if self.alone else kernel.learn, *self._job(range(1), 0), 0)
 
     def run_independent(self, report: Callable[[float], None], interrupt: Interrupt) -> None:
         """Rounds of whole episodes keep the agents level, so a run stopped after one is simply a shorter run."""
         agents, episodes, done = self.settings.agents, self.settings.episodes, 0
         longest = min(self.settings.max_episode_steps, 10_000) * (4 if self.algorithm.has_traces else 1)
-        threads = min(self.threads, -(-agents // self.method.width), max(1, agents * episodes // 2000))
+        threads = min(self.threads, -(-agents // self.method.width))
         parts = max(threads * min(4, max(1, agents // (threads << 12))), -(-agents // (MOST_CELLS // self.stride)))
-        bounds = [agents * part // parts for part in range(parts + 1)]
         for budget in budgets(max(1, 2**28 // (max(agents, LANES) * longest)), ROUND_SECONDS):
             done = min(done + budget, episodes)
-            tasks = (self._task(first, last, done) for first, last in itertools.pairwise(bounds))
+            tasks = (self._task(share, done) for share in shares(agents, parts))
             run_tasks(tasks, threads, report, lambda: interrupt.waited(GRACE_SECONDS))
             if done == episodes or interrupt.waited():
                 return
@@ -133,27 +139,35 @@ class _Training(Agents):
     def run_shared(self, report: Callable[[float], None], interrupt: Interrupt) -> None:
         """Waiting for each other would change what the environments learn, so here a round is a stretch of time."""
         settings = self.settings
-        tasks = [self._task(agent, agent + 1, settings.episodes) for agent in range(settings.agents)]
+        tasks = [self._task(range(agent, agent + 1), settings.episodes) for agent in range(settings.agents)]
         while not interrupt.waited() and self.learners["episodes"].min() < settings.episodes:
             stretches = (itertools.islice(task, 16) for task in tasks)
             run_tasks(stretches, min(self.threads, settings.agents), report, interrupt.waited)
 
-    def _task(self, first: int, last: int, until: int) -> Task:
-        job, pools = self._job(first, last, until)
-        for budget in self.bounded(budgets(max(1, 2**17 // (len(pools) * self.model.num_actions) >> 4))):
+    def _task(self, agents: range, until: int) -> Task:
+        job, pools = self._job(agents, until)
+        lanes = 1 if self.alone else len(pools) * LANES
+        for budget in budgets(max(1, 2**20 // (lanes * self.model.num_actions)), most=self.most_ticks):
             busy = self.kernel(job, pools, budget)
             yield self.collect(job)
             if not busy:
                 return
 
-    def _job(self, first: int, last: int, until: int) -> tuple[Job, NDArray[np.void]]:
-        pools = make_pools(-(-self.settings.envs // LANES), self.model.num_actions, self.dense * self.stride // WIDTH)
-        table = self.table
-        return self.job(self.method, table.sampler, table.reset_source, range(first, last), until, len(pools)), pools
+    def _job(self, agents: range, until: int) -> tuple[Job, Any]:
+        table, actions = self.table, self.model.num_actions
+        if self.alone:
+            seat = make_pools(0, actions, 0, lanes=1), np.zeros(1, alone.PAUSED)
+            return self.job(self.method, table.scalar_sampler, table.reset_source, agents, until, 1), seat
+        # A few learners more than a pool holds are better off beside it than after it, in nearly empty vectors.
+        learners = len(agents) * self.settings.envs
+        seated = learners if self.settings.envs > 1 or learners <= _MOST_SEATED else LANES
+        pools = make_pools(-(-seated // LANES), actions, self.dense * self.stride // WIDTH)
+        return self.job(self.method, table.sampler, table.reset_source, agents, until, len(pools) * LANES), pools
 
     def _method(self) -> Method:
-        settings, shared = self.settings, self.settings.envs > 1
-        learners = settings.envs if shared else settings.agents
-        in_turn = shared or self.algorithm.has_traces
+        if self.alone:
+            return self.method_of(1, None)
+        envs = self.settings.envs
+        in_turn = envs > 1 or self.algorithm.has_traces
         update = updates.with_dense_traces if self.dense else updates.in_turn if in_turn else updates.one_step
-        return self.method_of(1 if learners <= _MOST_SCALAR_LEARNERS else 2 * WIDTH, update)
+        return self.method_of(1 if 1 < envs <= _MOST_SCALAR_SHARERS else 2 * WIDTH, update)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from fastenv import backend
 from fastenv.backend.simd import WIDTH, span
-from fastenv.tables import Transitions, make_sampler
-from fastenv.tables.sampler import Searchable, Tree
+from fastenv.tables import Transitions
+from fastenv.tables.sampler import Searchable, Tree, fastest, merged
 from tests import draws
 from tests.uncompiled import uncompiled
 
@@ -25,7 +25,7 @@ def check(distributions):
     shares = [[weight / sum(each[0] for each in listed) for weight, _, _ in listed] for listed in distributions]
     _, successor, reward = zip(*itertools.chain(*distributions), strict=True)
     first = np.cumsum([0, *map(len, distributions)])
-    sampler = make_sampler(Transitions(first, np.concatenate(shares), np.uint32(successor), np.float32(reward)))
+    sampler = fastest(merged(Transitions(first, np.concatenate(shares), np.uint32(successor), np.float32(reward))))
     cases = [
         (source, min(max(math.floor(total * 2**32) + step, 0), 2**32 - 1))
         for source, listed in enumerate(shares)

@@ -128,6 +128,16 @@ def test_greedy_values(mdp, seed):
     assert greedy_values(model, tables, gammas) == pytest.approx(expected, rel=1e-8, abs=1e-8, nan_ok=True)
 
 
+def test_greedy_values_that_are_slow_to_settle_on_several_threads():
+    mdp = random_mdp(0, 300, 4, ending=0.001)
+    tables, model = np.random.default_rng(0).integers(3, size=(24, *mdp.legal.shape)), mdp.model()
+    policies = [greedy_policy(model, table) for table in tables]
+    expected = [algebra.expectation(mdp.starts, algebra.values_of(mdp, policy, 0.995)) for policy in policies]
+    found = greedy_values(model, tables, 0.995, threads=3)
+    assert found == pytest.approx(expected, rel=1e-9)
+    assert (found == greedy_values(model, tables, 0.995, threads=1)).all()
+
+
 def test_a_table_that_overflowed_has_no_value():
     tables = np.zeros((3, 16, 5))
     tables[0, 4, 1], tables[2, 0, 0] = np.inf, np.nan

@@ -79,7 +79,7 @@ def requests(draw, agents, envs=(1, 1), episodes=(1, 6), every=(1, 1), decays=Fa
 
 @each_algorithm
 def test_hundreds_of_clients(algorithm):
-    check(MACHINES["client"], algorithm, CLIENT, agents=300, episodes=40, seed=7, watch=299)
+    check(MACHINES["client"], algorithm, CLIENT, agents=300, episodes=40, seed=7, watch=299, threads=2)
 
 
 @pytest.mark.parametrize(
@@ -92,8 +92,9 @@ def test_few_agents_on_each_machine(name, algorithm, agents):
 
 @each_algorithm
 @given(mdp=mdps(actions=(1, 12)), request=requests((1, 4), episodes=(1, 4), every=(1, 3), decays=True))
-def test_any_shape_as_plain_python(algorithm, mdp, request):
-    with uncompiled():
+@pytest.mark.parametrize("most_alone", [0, 4], ids=["in a vector", "alone"])
+def test_any_shape_as_plain_python(algorithm, most_alone, mdp, request):
+    with uncompiled(), mock.patch.object(training, "_MOST_ALONE", most_alone):
         check(mdp, algorithm, **request)
 
 
@@ -184,13 +185,31 @@ def test_results_do_not_depend_on_threads_rounds_or_neighbours(algorithm):
         return train(CLIENT, algorithm, agents=agents, episodes=30, seed=3, watch=2, **changes)
 
     whole = run(threads=1)
-    with mock.patch.object(training, "budgets", lambda *_: itertools.cycle([1, 7, 3])):
+    with mock.patch.object(training, "budgets", lambda *_, **__: itertools.cycle([1, 7, 3])):
         cut = run(threads=2)
     for other in (cut, run(threads=5)):
         assert_same_agents(other, whole)
         assert other.steps == whole.steps
         np.testing.assert_equal(vars(other.log), vars(whole.log))
     assert_same_agents(run(agents=3), whole, slice(3))
+
+
+@pytest.mark.parametrize("most", [0, 100, 20_000])
+def test_a_log_may_end_early_after_a_whole_episode(most):
+    whole, cut = (train(CLIENT, "sarsa_lambda", episodes=3000, seed=0, watch=0, watch_steps=n) for n in (None, most))
+    ends = np.cumsum(whole.lengths[0])
+    assert len(cut.log.row) == ends[ends <= most].max(initial=0)
+    np.testing.assert_array_equal(cut.log.row, whole.log.row[: len(cut.log.row)])
+    np.testing.assert_array_equal(cut.log.traces, whole.log.traces)
+    assert_same_agents(cut, whole)
+
+
+def test_a_log_that_outgrows_the_memory_does_not_end_the_training():
+    with mock.patch("fastenv.limits.free_memory", return_value=10**8), pytest.warns(RuntimeWarning, match="ends early"):
+        run = train(CLIENT, episodes=300_000, seed=0, watch=0)
+    kept = run.log.episode[-1] + 1
+    assert (run.episodes, len(run.log.row)) == (300_000, run.lengths[0, :kept].sum())
+    assert 100_000 < kept < 200_000
 
 
 def test_shared_tables_do_not_depend_on_threads_rounds_or_neighbours():
@@ -200,14 +219,18 @@ def test_shared_tables_do_not_depend_on_threads_rounds_or_neighbours():
         return train(model, "sarsa", agents=agents, envs=150, episodes=20, seed=3, alpha_decay=0.9, **changes)
 
     whole = run(threads=1)
-    with mock.patch.object(training, "budgets", lambda *_: itertools.cycle([1, 2])):
+    with mock.patch.object(training, "budgets", lambda *_, **__: itertools.cycle([1, 2])):
         assert_same_agents(run(threads=3), whole)
     assert_same_agents(run(agents=1), whole, slice(1))
 
 
-def test_one_agent_learns_as_it_does_among_many():
-    many = train(CLIENT, seed=[5, 6, 7], alpha=[0.1, 0.2, 0.3], episodes=50)
-    assert_same_agents(train(CLIENT, seed=6, alpha=0.2, episodes=50), many, slice(1, 2))
+@each_algorithm
+def test_an_agent_learns_alone_as_it_does_among_many(algorithm):
+    many = train(CLIENT, algorithm, seed=range(5, 13), alpha=np.arange(1, 9) / 10, episodes=2000, threads=1, watch=1)
+    with mock.patch.object(training, "budgets", lambda *_, **__: itertools.cycle([100, 7, 3])):  # cuts episodes in two
+        few = train(CLIENT, algorithm, seed=[5, 6], alpha=[0.1, 0.2], episodes=2000, threads=1, watch=1)
+    assert_same_agents(few, many, slice(2))
+    np.testing.assert_equal(vars(few.log), vars(many.log))
 
 
 def test_resuming_equals_never_stopping():
