@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from fastenv import backend
 from fastenv.backend.unchecked import flat_row
+from fastenv.backend.widths import with_width
 from fastenv.model import Model, ModelFault, random
 from fastenv.model import rules as contract
 from fastenv.model.rules import Rules
 from fastenv.vector.frame import DISABLED, FAULT, NEEDS_RESET, NEXT_STEP, STEPPED, Frame
-from fastenv.vector.widths import with_width
 
 
 class Envs(NamedTuple):
@@ -22,7 +22,7 @@ class Envs(NamedTuple):
     age: NDArray[np.int32]
     ended: NDArray[np.bool_]
     fault: NDArray[np.int64]  # (2,): the environment and the code
-    width: int = 0  # this and the next are compiled into `advance`
+    width: int = 0  # this and the next are compiled in, on the CPU
     observation_size: int = 0
 
 
@@ -55,40 +55,56 @@ class Direct:
     def restore(self, states: NDArray[Any], age: NDArray[Any], ended: NDArray[np.bool_]) -> None:
         self.envs.states[:], self.envs.age[:], self.envs.ended[:] = states, age, ended
 
+    @property
+    def work(self) -> int:
+        """Of a step, roughly, where a packed environment's is 1."""
+        return len(self.envs.states) * (self.model.state_width + self.model.observation_size + self.model.num_actions)
+
+    def part(self, own: slice) -> "Direct":
+        """Some of the environments, in the same memory."""
+        arrays = {name: getattr(self.envs, name)[own] for name in ("states", "earlier", "age", "ended")}
+        return Direct(self.model, self.envs._replace(fault=self.envs.fault.copy(), **arrays))
+
+    def take_back(self) -> None:
+        """After an attempt that was not refused."""
+        self.envs.states[:] = self.envs.earlier
+
     def compile(self, kernel: Any, *arguments: Any, hold_gil: bool = False) -> Any:
         return backend.bind(kernel, self.model, *arguments, hold_gil=hold_gil)
 
-    def error(self, actions: Any) -> ModelFault:
+    def error(self, actions: Any, first: int = 0) -> ModelFault:
         index, fault = self.envs.fault
-        return fault_error(self.model, fault, index, actions)
+        return fault_error(self.model, fault, first + index, actions)
 
     @staticmethod
-    def advance(rules: Rules, frame: Frame, envs: Envs, out: Any) -> int:
-        states, earlier = with_width(envs.states, envs.width), with_width(envs.earlier, envs.width)
-        observations = with_width(out.observations, envs.observation_size)
-        count, masks = len(states), with_width(out.masks, frame.num_actions)
-        envs = Envs(envs.limit, states, earlier, envs.age, envs.ended, envs.fault, 0, 0)
+    def attempt(rules: Rules, frame: Frame, whole: Envs, out: Any) -> int:
+        """The model may refuse an action, so the clocks and keys move only once every state has."""
+        envs = _with_widths(whole)
         if frame.mode == DISABLED and _any(envs.ended):
             return NEEDS_RESET
-        # The model may refuse an action, so the clocks and keys move only once every state has.
-        for index in range(count):
+        for index in range(len(envs.states)):
             fault = move(rules, frame, envs, out, index)
             if fault:
                 for undone in range(index + 1):
                     contract.copy_row(envs.earlier[undone], envs.states[undone])
                 envs.fault[0], envs.fault[1] = index, fault
                 return FAULT
-        for index in range(count):
-            settle(rules, frame, envs, out, index)
-        for index in range(count):
-            contract.write_observation(rules, states[index], observations[index])
-            contract.write_mask(rules, states[index], masks[index])
-            out.has_mask[index] = True
         return STEPPED
 
     @staticmethod
+    def finish(rules: Rules, frame: Frame, whole: Envs, out: Any) -> None:
+        envs, masks = _with_widths(whole), with_width(out.masks, frame.num_actions)
+        observations = with_width(out.observations, whole.observation_size)
+        for index in range(len(envs.states)):
+            settle(rules, frame, envs, out, index)
+        for index in range(len(envs.states)):
+            contract.write_observation(rules, envs.states[index], observations[index])
+            contract.write_mask(rules, envs.states[index], masks[index])
+            out.has_mask[index] = True
+
+    @staticmethod
     def reset(rules: Rules, frame: Frame, envs: Envs, out: Any, chosen: NDArray[np.bool_]) -> int:
-        for index in range(len(chosen)):
+        for index in range(len(envs.states)):
             if chosen[index]:
                 fault = restart(rules, frame, envs, index)
                 if fault:
@@ -145,6 +161,8 @@ def settle(rules: Rules, frame: Frame, envs: Envs, out: Any, index: int) -> None
 
 
 def restart(rules: Rules, frame: Frame, envs: Envs, index: int) -> int:
+    """Begin its next episode."""
+    frame.low[index] = random.later_episode(int(frame.low[index]), 1)
     fault = contract.start(rules, envs.states[index], frame.low[index], frame.high[index])
     if not fault:
         envs.age[index], envs.ended[index] = 0, False
@@ -155,6 +173,11 @@ def show(rules: Rules, state: NDArray[Any], out: Any, index: int) -> None:
     contract.write_observation(rules, state, flat_row(out.observations, index))
     contract.write_mask(rules, state, out.masks[index])
     out.has_mask[index] = True
+
+
+def _with_widths(envs: Envs) -> Envs:
+    states, earlier = with_width(envs.states, envs.width), with_width(envs.earlier, envs.width)
+    return Envs(envs.limit, states, earlier, envs.age, envs.ended, envs.fault, 0, 0)
 
 
 def _any(flags: NDArray[np.bool_]) -> bool:

@@ -6,13 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv.backend import actions
 from fastenv.backend.simd import WIDTH
-from fastenv.backend.unchecked import are_free, is_like, viewed_as
+from fastenv.backend.unchecked import are_free, viewed_as
 
 SPAN = 4 * WIDTH  # environments in a vector of bytes
 
 # What happens to an environment whose episode has ended. The single Env goes on as it is.
 NEXT_STEP, SAME_STEP, DISABLED, GO_ON = range(4)
+
+# The stages of a step: see that the caller has let go of the results, read the actions, and the stepper's two.
+CLAIM, READ, ATTEMPT, FINISH = 1, 2, 4, 8
+UNCLAIMED = READ | ATTEMPT | FINISH
 
 # What a step returns. Unless it has stepped, it has changed nothing.
 STEPPED, RESULTS_IN_USE, UNUSUAL_ACTIONS, NEEDS_RESET, FAULT = range(5)
@@ -42,38 +47,28 @@ class SameStepResults(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """The arrays are padded to whole vectors, but for the templates."""
+    """The arrays are padded to whole vectors, but for the template."""
 
     mode: int
     num_actions: int
     actions: NDArray[Any]  # checked, and narrowed
     low: NDArray[np.uint32]  # the key of each environment's episode
     high: NDArray[np.uint32]
-    int32_template: NDArray[np.int32]
-    int64_template: NDArray[np.int64]
+    addresses: NDArray[np.int64]  # for reading the actions
     results_template: Any
-    advance: Callable[..., int]
+    attempt: Callable[..., int]  # the part of a step that may be refused, and then changes nothing
+    finish: Callable[..., None]
     keep_final: Callable[..., Any]  # writes the results that only SAME_STEP has, or does nothing
 
 
-def step(world: Any, frame: Frame, envs: Any, results: Any, fresh: bool, actions: Any) -> int:
-    """Step every environment, writing to `results` if they are `fresh` or no longer in the caller's hands."""
-    if not (fresh or are_free(results, frame.results_template)):
+def step(world: Any, frame: Frame, envs: Any, results: Any, stages: int, given: Any) -> int:
+    """Take these stages of a step. `results` is a tuple of arrays, and `given` whatever the user passed."""
+    if stages & CLAIM and not are_free(results, frame.results_template):
         return RESULTS_IN_USE
-    if is_like(actions, frame.int64_template):
-        in_range = _narrow(frame, viewed_as(actions, frame.int64_template), np.uint64)
-    elif is_like(actions, frame.int32_template):
-        in_range = _narrow(frame, viewed_as(actions, frame.int32_template), np.uint32)
-    else:
-        in_range = False
-    if not in_range:
+    out = viewed_as(results, frame.results_template)
+    if stages & READ and not actions.read(given, frame.addresses, frame.num_actions, frame.actions[: len(out.rewards)]):
         return UNUSUAL_ACTIONS
-    return frame.advance(world, frame, envs, viewed_as(results, frame.results_template))
-
-
-def _narrow(frame: Frame, actions: NDArray[Any], unsigned: Any) -> bool:
-    highest = unsigned(0)
-    for index in range(len(actions)):
-        highest = max(highest, unsigned(actions[index]))
-        frame.actions[index] = unsigned(actions[index])
-    return highest < unsigned(frame.num_actions)
+    status = frame.attempt(world, frame, envs, out) if stages & ATTEMPT else STEPPED
+    if stages & FINISH and status == STEPPED:
+        frame.finish(world, frame, envs, out)
+    return status

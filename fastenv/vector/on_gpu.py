@@ -18,7 +18,7 @@ from fastenv.backend import Constant
 from fastenv.cuda import block, describe_device, exchange, memory
 from fastenv.cuda.block import Tally
 from fastenv.cuda.launch import BLOCK, Kernel, Report, rules_on_gpu
-from fastenv.model import Model, random
+from fastenv.model import Model
 from fastenv.model.rules import Rules, copy_row
 from fastenv.vector import direct, engine
 from fastenv.vector.direct import Direct, Envs
@@ -66,7 +66,7 @@ class GpuEngine:
         out = self._lend()[0]
         self._move = Kernel(_move, self._report, *self._world, out, subject=model.name)
         self._settle = Kernel(_settle, self._report, *self._world, out, subject=model.name)
-        self._reset = Kernel(_reset, self._report, *self._world, out, 0, subject=model.name)
+        self._reset = Kernel(_reset, self._report, *self._world, out, subject=model.name)
         self._takers: dict[Any, Kernel] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -109,14 +109,15 @@ class GpuEngine:
                 raise direct.fault_error(self.model, news.fault, news.thread, self._frame.actions.read())
         return self._converted(lent)
 
-    def reset(self, seeded: NDArray[np.bool_], seeds: NDArray[np.uint64], chosen: NDArray[np.bool_]) -> Any:
+    def reset(self, seeding: engine.Seeding | None, chosen: NDArray[np.bool_] | None) -> Any:
         with self._lock, self._gpu:
             low, high = self._frame.low.read(), self._frame.high.read()
-            engine.set_keys(low, high, self.started, seeded, seeds, chosen)
+            engine.set_keys(low, high, self.started, seeding, chosen)
+            chosen = np.ones(self.count, np.bool_) if chosen is None else chosen
             for array, values in ((self._frame.low, low), (self._frame.high, high), (self._frame.actions, chosen)):
                 array.write(values)
             out, lent = self._lend()
-            self._restart(out, episodes=0)
+            self._restart(out)
         return self._converted(lent)
 
     def reset_in_place(self, mask: Any) -> Any:
@@ -130,7 +131,7 @@ class GpuEngine:
                 raise ResetNeeded("the first reset must reset every environment, with no reset_mask")
             out, lent = self._lend()
             self._take(dataclasses.replace(given, dtype=np.dtype(np.uint8)), self._frame.actions, 0)
-            self._restart(out, episodes=1)
+            self._restart(out)
         return self._converted(lent)
 
     @property
@@ -148,8 +149,8 @@ class GpuEngine:
             self._takers[kinds] = Kernel(_take, self._report, source, target, limit)
         self._takers[kinds].launch(self.count, source, target, limit)
 
-    def _restart(self, out: Any, episodes: int) -> None:
-        self._reset.launch(self.count, *self._world, out, episodes, shared_bytes=self._room)
+    def _restart(self, out: Any) -> None:
+        self._reset.launch(self.count, *self._world, out, shared_bytes=self._room)
         if (news := self._report.read()).fault:
             raise direct.fault_error(self.model, news.fault, news.thread, None)
         self.started = True
@@ -189,10 +190,9 @@ def _settle(report: Tally, rules: Rules, frame: Any, envs: Envs, out: Any) -> No
     _show(rules, frame, envs, out)
 
 
-def _reset(report: Tally, rules: Rules, frame: Any, envs: Envs, out: Any, episodes: int) -> None:
+def _reset(report: Tally, rules: Rules, frame: Any, envs: Envs, out: Any) -> None:
     index = block.thread_number()
     if index < len(envs.states) and frame.actions[index]:
-        frame.low[index] = random.later_episode(int(frame.low[index]), episodes)
         block.note_fault(report, direct.restart(rules, frame, envs, index))
     _show(rules, frame, envs, out)
 

@@ -1,51 +1,36 @@
-"""Stepping a small finite model through its tables, a vector of environments at a time.
+"""Stepping a finite model through its tables, a vector of environments at a time.
 
 The results are those of `direct`, bit for bit.
 """
 
 import dataclasses
-import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastenv import backend, batch
 from fastenv.backend.simd import (
     Lanes,
-    Table,
     aligned_zeros,
     convert,
     lookup,
-    register_table,
     span,
     store_bits,
     store_within,
     where,
 )
-from fastenv.model import Model, ModelFault, random
-from fastenv.tables import tabulate
-from fastenv.tables.sampler import Tree
-from fastenv.tables.tabulation import SMALL_CELLS
+from fastenv.model import Model, random
 from fastenv.vector.frame import DISABLED, GO_ON, NEEDS_RESET, NEXT_STEP, SPAN, STEPPED, Frame
+from fastenv.vector.packing import Packing, World, packing_of
 
 _BYTES, _WORDS = SPAN, SPAN // 2  # lanes at a time, in stages on bytes and on words
-_MOST_ACTIONS = 32  # a mask is one word
-_MOST_ROWS = 128  # a slot is one byte
-
-
-class World(NamedTuple):
-    sampler: Tree
-    reset_source: int
-    observation: Table  # by slot
-    mask: Table  # by slot
 
 
 class Envs(NamedTuple):
     limit: int
-    slot: NDArray[np.uint8]
-    age: NDArray[Any]  # as narrow as the limit allows: large batches are bound by memory
+    slot: NDArray[Any]  # these are as narrow as they can be: large batches are bound by memory
+    age: NDArray[Any]
 
 
 @dataclasses.dataclass
@@ -53,24 +38,30 @@ class Packed:
     """The state of the environments, and the kernel that moves them."""
 
     model: Model
+    packing: Packing
     count: int
     envs: Envs
 
     @classmethod
     def of(cls, model: Model, count: int, limit: int, mode: int) -> "Packed | None":
         """None if the model does not fit."""
-        if _world(model) is None:
+        if (packing := packing_of(model, count)) is None:
             return None
         padded, age_type = -(-count // SPAN) * SPAN, np.uint8 if limit < 256 and mode != GO_ON else np.uint32
-        return cls(model, count, Envs(limit, aligned_zeros(padded, np.uint8), aligned_zeros(padded, age_type)))
+        slots = aligned_zeros(padded, np.uint8 if len(packing.states) <= 256 else np.uint32)
+        return cls(model, packing, count, Envs(limit, slots, aligned_zeros(padded, age_type)))
 
     @property
-    def world(self) -> World | None:
-        return _world(self.model)
+    def world(self) -> World:
+        return self.packing.world
+
+    @property
+    def work(self) -> int:
+        return self.count
 
     @property
     def states(self) -> NDArray[Any]:
-        return tabulate(self.model).states[self.envs.slot[: self.count]]
+        return self.packing.states[self.envs.slot[: self.count]]
 
     @property
     def ended(self) -> NDArray[np.bool_]:
@@ -80,14 +71,24 @@ class Packed:
         self.envs.slot[: self.count] = 2 * batch.rows(self.model, states) + batch.terminal(self.model, states)
         self.envs.age[: self.count] = age
 
+    def part(self, own: slice) -> "Packed":
+        """Some of the environments, in whole vectors and in the same memory."""
+        envs = self.envs._replace(slot=self.envs.slot[own], age=self.envs.age[own])
+        return Packed(self.model, self.packing, len(range(self.count)[own]), envs)
+
+    def take_back(self) -> None:
+        """An attempt moves nothing."""
+
     def compile(self, kernel: Any, *arguments: Any, hold_gil: bool = False) -> Any:
         return backend.specialise(kernel, self.world, *arguments, hold_gil=hold_gil)
 
     @staticmethod
-    def advance(world: World, frame: Frame, envs: Envs, out: Any) -> int:
+    def attempt(world: World, frame: Frame, envs: Envs, out: Any) -> int:
+        return NEEDS_RESET if frame.mode == DISABLED and _any_ended(envs, len(out.rewards)) else STEPPED
+
+    @staticmethod
+    def finish(world: World, frame: Frame, envs: Envs, out: Any) -> None:
         """In stages, since one loop would need more registers than there are."""
-        if frame.mode == DISABLED and _any_ended(envs, len(out.rewards)):
-            return NEEDS_RESET
         _move(world, frame, envs, out)
         for group in range(len(envs.slot) // _BYTES):
             at = span(group, _BYTES)
@@ -95,7 +96,6 @@ class Packed:
             store_within(out.truncated, at, envs.age[at] >= envs.limit)
         frame.keep_final(world, frame, envs, out)
         _show(world, frame, envs, out)
-        return STEPPED
 
     @staticmethod
     def reset(world: World, frame: Frame, envs: Envs, out: Any, chosen: NDArray[np.bool_]) -> int:
@@ -117,9 +117,7 @@ class Packed:
             store_within(out.has_final_mask, at, ended)
         for group in range(len(envs.slot) // _WORDS):
             at = span(group, _WORDS)
-            ended, low = _has_ended(envs, envs.slot[at], envs.age[at]), frame.low[at]
-            frame.low[at] = where(ended, random.later_episode(low, 1), low)
-            _restart(world, frame, envs, at, ended)
+            _restart(world, frame, envs, at, _has_ended(envs, envs.slot[at], envs.age[at]))
 
     @staticmethod
     def keep_nothing(world: World, frame: Frame, envs: Envs, out: Any) -> None:
@@ -146,8 +144,10 @@ def _move(world: World, frame: Frame, envs: Envs, out: Any) -> None:
 
 
 def _restart(world: World, frame: Frame, envs: Envs, at: Lanes, chosen: Lanes) -> None:
-    slot, bits = (convert(envs.slot[at], np.uint32), random.draw(frame.low[at], frame.high[at], 0, random.OUTCOME))
-    first = world.sampler.pick(world.sampler, (slot & 0) + world.reset_source, bits)[0]
+    slot, low = convert(envs.slot[at], np.uint32), frame.low[at]
+    frame.low[at] = low = where(chosen, random.later_episode(low, 1), low)
+    source = where(chosen, world.reset_source, slot & 0)  # a reset may have many outcomes to search
+    first = world.sampler.pick(world.sampler, source, random.draw(low, frame.high[at], 0, random.OUTCOME))[0]
     envs.slot[at], envs.age[at] = where(chosen, first, slot), where(chosen, 0, envs.age[at])
 
 
@@ -169,35 +169,3 @@ def _any_ended(envs: Envs, count: int) -> bool:
     for index in range(count):
         found |= _has_ended(envs, envs.slot[index], np.int64(envs.age[index]))
     return found
-
-
-_worlds: "weakref.WeakKeyDictionary[Model, World | None]" = weakref.WeakKeyDictionary()
-
-
-def _world(model: Model) -> World | None:
-    if model not in _worlds:
-        _worlds[model] = _pack(model)
-    return _worlds[model]
-
-
-def _pack(model: Model) -> World | None:
-    space, actions = model.observation_space, model.num_actions
-    if model.finite is None or not model.compiled or not isinstance(space, spaces.Discrete):
-        return None
-    if model.finite.num_rows > min(_MOST_ROWS, SMALL_CELLS // actions) or actions > _MOST_ACTIONS:
-        return None
-    try:
-        table = tabulate(model)
-    except ModelFault:  # it is reported if an episode ever gets there
-        return None
-    first, _, successor, _ = table.transitions
-    refuses_an_action = (np.diff(first)[:-1].reshape(-1, actions)[table.live] == 0).any()
-    starts_terminal = (successor[first[-2] :] & 1).any()
-    seen, states = np.zeros((2, len(table.known)), np.int64), table.states[table.known]
-    seen[:, table.known] = (batch.observe(model, states), batch.legal(model, states) @ (1 << np.arange(actions)))
-    observation, mask = (register_table(values.astype(np.uint32)) for values in seen)
-    if refuses_an_action or starts_terminal or seen.min() < 0 or seen.max() > random.WORD:
-        return None
-    if observation is None or mask is None or not isinstance(table.sampler, Tree):
-        return None
-    return World(table.sampler, table.reset_source, observation, mask)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from fastenv import backend, checks
+from fastenv import backend, checks, conventions
 from fastenv.model import Model
 from fastenv.vector import frame, rendering
 from fastenv.vector.engine import Engine
@@ -37,19 +37,21 @@ class Env(gymnasium.Env[Any, Any]):
         return self._engine.states[0]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        if seed is not None:
+        if seed is not None or not self._engine.started:
             seed = checks.seed_or_entropy(seed)
-        super().reset(seed=seed)
-        results = self._engine.reset(np.array([seed is not None]), np.array([seed or 0], np.uint64), np.array([True]))
-        return self._observation(results.observations), {"action_mask": results.masks[0].copy()}
+            super().reset(seed=seed)
+        with self._engine.lock:
+            results = self._engine.reset(None if seed is None else conventions.seeds(seed, 1), None)
+            return self._observation(results.observations), {"action_mask": results.masks[0].copy()}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if type(action) not in (int, np.int64) or not 0 <= action < self._num_actions:
             action = checks.whole_number("action", action, 0, self._num_actions - 1)
-        self._action[0] = action
-        observations, rewards, terminated, truncated, masks, _ = self._engine.step(self._action)
-        info = {"action_mask": masks[0].copy()}
-        return self._observation(observations), rewards.item(), terminated.item(), truncated.item(), info
+        with self._engine.lock:  # every step has the same arrays
+            self._action[0] = action
+            observations, rewards, terminated, truncated, masks, _ = self._engine.step(self._action)
+            info = {"action_mask": masks[0].copy()}
+            return self._observation(observations), rewards.item(), terminated.item(), truncated.item(), info
 
     def render(self) -> Any:
         return rendering.frames(self._engine, self.render_mode)[0]

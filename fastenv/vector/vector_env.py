@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from fastenv import backend, conventions, cuda
+from fastenv import backend, checks, conventions, cuda
 from fastenv.model import Model
 from fastenv.vector import frame, rendering
 from fastenv.vector.engine import Engine
@@ -27,6 +27,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
     `max_episode_steps` defaults to the model's limit, and −1 lifts it. With `copy=False`, every call
     returns the same arrays and overwrites them. Bad input or a fault leaves every environment as it was.
+    A long step is shared among at most `threads` threads, by default one for each core.
 
     With `device="cuda"` the environments and the results stay on the GPU. `arrays` then says whose arrays
     the results are: "torch", "cupy" or "jax". By default they offer DLPack and the CUDA array interface.
@@ -45,6 +46,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         render_mode: str | None = None,
         device: str = "cpu",
         arrays: str | None = None,
+        threads: int | None = None,
     ) -> None:
         backend.rules(model)
         self.model, self.render_mode, self.copy = model, render_mode, copy
@@ -58,7 +60,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
 
             self._engine: Any = GpuEngine(*arguments, arrays)
         elif arrays is None:
-            self._engine = Engine(*arguments)
+            self._engine = Engine(*arguments, threads)
         else:
             raise ValueError(f"arrays={arrays!r} is for the device cuda: on the CPU the results are NumPy's")
         self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
@@ -81,11 +83,13 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         if self._on_gpu and seed is None and options:
             results = self._engine.reset_in_place(options.get("reset_mask"))
         if results is None:
-            seeded, seeds = conventions.seeds(seed, self.num_envs)
-            chosen = conventions.chosen(options, self.num_envs)
-            results = self._engine.reset(seeded, seeds, chosen)
-            if seeded[0] and chosen[0]:
-                super().reset(seed=int(seeds[0]))
+            if seed is None and not self._engine.started:
+                seed = checks.seed_or_entropy(None)  # so that `np_random_seed` repeats the episodes
+            seeding = None if seed is None else conventions.seeds(seed, self.num_envs)
+            chosen = conventions.chosen(options, self.num_envs) if options else None
+            results = self._engine.reset(seeding, chosen)
+            if seeding and seeding[0][0] and (chosen is None or chosen[0]):
+                super().reset(seed=int(seeding[1][0]))
         return results.observations, {"action_mask": results.masks, "_action_mask": results.has_mask}
 
     def step(self, actions: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:

@@ -74,6 +74,13 @@ def test_packed_masks_of_a_model_that_allows_masked_actions():
     assert check(twin, 37, 5, AutoresetMode.SAME_STEP, 0) is Packed
 
 
+@each_mode
+def test_tables_too_large_for_registers_follow_their_rules(mode):
+    mdp = random_mdp(0, 400, 3, masked=0, outcomes=5, starts=20, rewards=(0, 1))
+    twin = twin_of(mdp, mdp.model(legal=_only_every_third))._replace(legal=lambda state: range(state[0] % 3, 3, 3))
+    assert (check(twin, 70, 9, mode, 0), check(twin, 2, 9, mode, 0)) == (Packed, Direct)
+
+
 @pytest.mark.parametrize(
     ("name", "mode"),
     [("nim", AutoresetMode.DISABLED), ("walker", AutoresetMode.SAME_STEP), ("lamps", AutoresetMode.NEXT_STEP)],
