@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv.model import Model
-from fastenv.tables import Sampler, Tabulation, Transitions, make_sampler, policy_probabilities, tabulate
+from fastenv.tables import Sampler, Tabulation, Transitions, policy_probabilities, tabulate
+from fastenv.tables.sampler import Searchable, fastest, merged
 
 _MOST_JOINED = 2**14
 _MOVE = np.dtype(
@@ -34,6 +35,7 @@ class Chain:
     moves: NDArray[np.void]  # in the order of `transitions`
     transitions: Transitions
     sampler: Sampler
+    scalar_sampler: Searchable
     idle_moves: int  # in each episode: 1 if state 0 only resets, and 0 if it takes the first step as well
     reward_range: float  # the largest reward, in units of the finest bit that any has, or of 1
 
@@ -57,7 +59,8 @@ def _fold(table: Tabulation, policy: Any) -> Chain:
     moves = moves[np.lexsort((moves["reward"], moves["successor"], moves["origin"]))]
     first = np.searchsorted(moves["origin"], np.arange(table.live.sum() + 2))
     transitions = Transitions(first, *(moves[name].copy() for name in ("probability", "successor", "reward")))
-    return Chain(moves, transitions, make_sampler(transitions), int(joined is None), _range_of(moves["reward"]))
+    flat = merged(transitions)
+    return Chain(moves, transitions, fastest(flat), flat, int(joined is None), _range_of(moves["reward"]))
 
 
 def _moves(table: Tabulation, policy: Any) -> NDArray[np.void]:

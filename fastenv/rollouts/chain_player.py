@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import backend
+from fastenv.backend.registers import copy_record, private
 from fastenv.backend.simd import WIDTH, Lanes, append_lanes, convert, record, span, where
 from fastenv.backend.threads import Task, budgets
 from fastenv.model import Model, random
@@ -21,6 +22,7 @@ from fastenv.tables.sampler import Searchable, search
 LANES = 256  # lane i plays episodes i, i + LANES, ... of a share, one move a tick
 _SPAN = 2 * WIDTH  # two vectors at a time hide the latency of the search
 _GROUPS = LANES // _SPAN
+_MOST_ALONE = 8  # episodes, if the sampler is in registers; if not, any that leave lanes idle
 _LONG_BURST, _SHORT_BURST, _RECORDED_BURST = 2048, 32, 8
 
 
@@ -52,8 +54,11 @@ class ChainPlayer:
 
     def play(self, share: Share) -> Task:
         arguments: tuple[Any, ...]
-        if len(share.final_states):
+        if share.recording:
             function, arguments = keep_paths, (self.paths, share, np.zeros(1, np.int64))
+        elif share.episodes <= (LANES // 2 if self.chain.sampler is self.chain.scalar_sampler else _MOST_ALONE):
+            function = _play_alone  # type: ignore[assignment]
+            arguments = self.game(share)._replace(sampler=self.chain.scalar_sampler), share, self.new_walk()
         else:
             in_bursts = self.exact_bursts and not len(share.returns)
             function = _keep_totals if in_bursts else _keep_each  # type: ignore[assignment]
@@ -74,6 +79,11 @@ class ChainPlayer:
     def paths(self) -> Paths:
         sampler, kept = searchable(self.chain.transitions)
         return Paths(sampler, self.chain.moves[kept], tabulate(self.model).states, self.chain.idle_moves)
+
+    def new_walk(self, **more: Any) -> Any:
+        """A pool of one lane."""
+        word, money = (np.uint32, (1,)), (np.float32 if self.narrow else np.float64, (1,))
+        return record(source=word, clock=word, low=word, earned=money, played=np.int64, **more)
 
     def _pool(self, share: Share) -> Any:
         words, money = (np.uint32, LANES), np.float32 if self.narrow else np.float64
@@ -215,6 +225,32 @@ def _keep_each(game: Game, share: Share, pool: Any, budget: int) -> int:
         pool.now, budget = now + _RECORDED_BURST & random.WORD, budget - _RECORDED_BURST
     share.total_steps[0] += steps
     return left
+
+
+def _play_alone(game: Game, share: Share, walk: Any, budget: int) -> int:
+    """As `_keep_totals`, one episode after another."""
+    share.total_steps[0] += play_lane(game, share, walk, 0, 1, budget * _MOST_ALONE)
+    return share.episodes - walk.played
+
+
+def play_lane(game: Game, share: Share, kept: Any, first: int, stride: int, moves: int) -> int:
+    """Go on with episodes `first`, `first + stride`, ... for so many moves. Returns the steps of those that end."""
+    walk, at, steps, earned = private(kept), span(0, 1), 0, 0.0
+    copy_record(kept, walk)
+    episode = first + walk.played * stride
+    while moves and episode < share.episodes:
+        walk.low[0], clock = random.later_episode(share.low, episode), np.int64(walk.clock[0])
+        walk.earned[at] = walk.earned[at] + move_lanes(game, walk, at, draw(game, walk, at))[0]
+        if walk.source[0] == 0:
+            length = random.step_at(clock) + 1 - game.idle_moves
+            if len(share.returns):
+                share.returns[episode], share.lengths[episode] = walk.earned[0], length
+            episode, steps, earned = episode + stride, steps + length, gather(game, share, earned, walk.earned[0])
+            walk.earned[0], walk.played = 0, walk.played + 1
+        moves -= 1
+    totals.add(share.total_return, earned)
+    copy_record(walk, kept)
+    return steps
 
 
 def keep_paths(paths: Paths, share: Share, done: NDArray[np.int64], budget: int) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.backend.masks import uniform_legal
+from fastenv.backend.masks import random_action, uniform_legal
+from fastenv.backend.simd import record
 from fastenv.backend.snapshot import Snapshot
 from fastenv.model import Model, random
 from fastenv.model import rules as contract
@@ -22,7 +23,8 @@ class Chooser(NamedTuple):
     policy: Any
     arguments: tuple[Any, ...]
     observation: NDArray[Any]
-    mask: NDArray[np.int8]  # a read-only view of the walk's, which the answer is checked against
+    desk: Any  # a record with a `mask`, whose length the compiler then knows
+    shown_mask: NDArray[np.int8]  # a read-only view of it, since the answer is checked against it
 
 
 def snapshot_of(policy: Callable[..., Any], arguments: Any) -> Snapshot:
@@ -37,11 +39,12 @@ def snapshot_of(policy: Callable[..., Any], arguments: Any) -> Snapshot:
     return snapshot
 
 
-def chooser(model: Model, policy: Any, arguments: tuple[Any, ...], walk: Any) -> Chooser:
-    mask = walk.mask.view()
-    mask.flags.writeable = False
+def chooser(model: Model, policy: Any, arguments: tuple[Any, ...]) -> Chooser:
+    desk = record(mask=(np.int8, (model.num_actions,)))
+    shown = desk.mask.view()
+    shown.flags.writeable = False
     observation = np.zeros(0 if policy is None else model.observation_size, model.observation_space.dtype)
-    return Chooser(_uniformly if policy is None else _by_policy, policy, arguments, observation, mask)
+    return Chooser(_uniformly if policy is None else _by_policy, policy, arguments, observation, desk, shown)
 
 
 def checking_its_answer(policy: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,27 +52,29 @@ def checking_its_answer(policy: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arguments: checks.real_number("the policy's action", policy(*arguments))
 
 
-def bad_action_error(model: Model, walk: Any, where: str) -> ValueError:
-    if 0 <= walk.answer < model.num_actions and walk.answer == int(walk.answer):
-        name, legal = model.action_names[int(walk.answer)], np.array2string(walk.mask.nonzero()[0], threshold=20)
-        reason = f" ({name}), which is not legal in state {walk.state}: choose where the mask is 1, here {legal}"
+def bad_action_error(model: Model, walk: Any, mask: NDArray[np.int8], where: str) -> ValueError:
+    if 0 <= walk["answer"] < model.num_actions and walk["answer"] == int(walk["answer"]):
+        name, legal = model.action_names[int(walk["answer"])], np.array2string(mask.nonzero()[0], threshold=20)
+        reason = f" ({name}), which is not legal in state {walk['state']}: choose where the mask is 1, here {legal}"
     else:
         reason = f", but an action is an integer from 0 to {model.num_actions - 1}"
-    return ValueError(f"{model.name}, {where}: the policy chose {walk.answer:.17g}{reason}")
+    return ValueError(f"{model.name}, {where}: the policy chose {walk['answer']:.17g}{reason}")
 
 
 def _uniformly(rules: Rules, chooser: Chooser, walk: Any, low: int, high: int, clock: int) -> tuple[int, int]:
-    action = uniform_legal(walk.mask, random.draw(low, high, clock, random.ACTION))
+    action = random_action(rules, walk["state"], chooser.desk.mask, random.draw(low, high, clock, random.ACTION))
     return action, contract.DEAD_END if action < 0 else 0
 
 
 def _by_policy(rules: Rules, chooser: Chooser, walk: Any, low: int, high: int, clock: int) -> tuple[int, int]:
-    if uniform_legal(walk.mask, 0) < 0:
+    mask = chooser.desk.mask
+    contract.write_live_mask(rules, walk["state"], mask)
+    if uniform_legal(mask, 0) < 0:
         return 0, contract.DEAD_END
-    contract.write_observation(rules, walk.state, chooser.observation)
+    contract.write_observation(rules, walk["state"], chooser.observation)
     chance = random.Key(random.draw(low, high, clock, random.ACTION), random.draw(high, low, clock, random.ACTION))
-    answer = chooser.policy(chooser.observation, chooser.mask, chance, *chooser.arguments)
-    if 0 <= answer < len(walk.mask) and answer == np.int64(answer) and walk.mask[np.int64(answer)]:
+    answer = chooser.policy(chooser.observation, chooser.shown_mask, chance, *chooser.arguments)
+    if 0 <= answer < len(mask) and answer == np.int64(answer) and mask[np.int64(answer)]:
         return np.int64(answer), 0  # type: ignore[return-value]
-    walk.answer = answer
+    walk["answer"] = answer
     return 0, BAD_ACTION

@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv.backend import Constant
-from fastenv.backend.simd import record, span
+from fastenv.backend.registers import copy_record, private
+from fastenv.backend.simd import record
 from fastenv.backend.threads import Task, budgets
 from fastenv.cuda import block, memory
 from fastenv.cuda.block import Tally
 from fastenv.cuda.launch import Kernel, Report, rules_on_gpu
 from fastenv.model import random
 from fastenv.model.rules import Rules
-from fastenv.rollouts import choosing, totals
-from fastenv.rollouts.chain_player import LANES, ChainPlayer, Game, Paths, draw, gather, keep_paths, move_lanes
+from fastenv.rollouts import choosing, walking
+from fastenv.rollouts.chain_player import LANES, ChainPlayer, Game, Paths, keep_paths, play_lane
 from fastenv.rollouts.choosing import Chooser
-from fastenv.rollouts.direct import DirectPlayer, play_on
+from fastenv.rollouts.direct import DirectPlayer
 from fastenv.rollouts.results import Share
 from fastenv.tables.on_gpu import shared_bytes, staged
-from fastenv.tables.sampler import merged
 
 MOST_THREADS = 2**18  # about what the largest GPUs run at once
 _MOST_KEPT = 2**26  # episodes whose returns are on the GPU at a time
@@ -45,7 +45,8 @@ class _Part(NamedTuple):
 
 class _Sight(NamedTuple):
     observation: NDArray[Any]
-    mask: NDArray[np.int8]
+    desk: Any
+    shown_mask: NDArray[np.int8]
 
 
 class _Sampled(NamedTuple):
@@ -60,7 +61,7 @@ class GpuPlayer:
         return _MOST_KEPT if self.per_episode else 2**32
 
     def play(self, share: Share) -> Task:
-        if recording := len(share.final_states):  # the share's own stretch of the trajectories
+        if recording := share.recording:  # the share's own stretch of the trajectories
             steps = slice(share.offsets[0], share.offsets[-1] + share.lengths[-1])
             paths = {name: getattr(share, name)[steps] for name in ("states", "actions", "rewards")}
             share = share._replace(offsets=share.offsets - steps.start, **paths)
@@ -81,7 +82,8 @@ class GpuPlayer:
             news = self.report.read()
             if news.fault:
                 assert isinstance(self.player, DirectPlayer)
-                raise self.player.error(news.fault, share.first + news.thread * each, walks.read()[news.thread])
+                walk = walks.read()[news.thread]
+                raise self.player.error(news.fault, share.first + news.thread * each, walk, walk["mask"])
             share.total_steps[0] += news.steps
             yield news.done
             if not (left := left - news.done):
@@ -103,14 +105,13 @@ class GpuPlayer:
         player, model, counts = self.player, self.player.model, {"steps": (np.int64, (1,))}
         if isinstance(player, DirectPlayer):
             seen = model.observation_space.dtype, (1 if player.policy is None else model.observation_size,)
-            walk = player.new_walk(observation=seen, **counts)
-            chooser = choosing.chooser(model, player.policy, player.arguments, walk)
+            mask = np.int8, (model.num_actions,)
+            walk = record(**walking.walk_fields(model), begun=np.int64, observation=seen, mask=mask, **counts)
+            chooser = choosing.chooser(model, player.policy, player.arguments)._replace(desk=None)
             return _play_directly, walk, (self._rules, memory.map_leaves(_read_only, memory.upload(chooser))), 0
-        if len(share.final_states):
+        if share.recording:
             return _record_chain, record(done=(np.int64, (1,)), **counts), (memory.upload(player.paths),), 0
-        word, money = (np.uint32, (1,)), (np.float32 if player.narrow else np.float64, (1,))
-        walk = record(source=word, clock=word, low=word, earned=money, played=np.int64, **counts)
-        sampler = merged(player.chain.transitions)
+        walk, sampler = player.new_walk(**counts), player.chain.scalar_sampler
         game, room = player.game(share)._replace(sampler=sampler), shared_bytes(sampler)
         return _play_chain, walk, (memory.upload(game), Constant(room > 0)), room
 
@@ -131,15 +132,30 @@ def _part(whole: Share, first: int, count: int, steps: NDArray[np.int64]) -> Sha
 def _play_directly(
     report: Tally, rules: Rules, chooser: Chooser, whole: Share, each: int, walks: Any, budget: int
 ) -> None:
-    thread, walk = block.thread_number(), block.private(walks)
-    block.copy_record(walks[thread], walk)
+    thread, walk = block.thread_number(), private(walks)
+    copy_record(walks[thread], walk)
     share, before = _part(whole, thread * each, each, walk.steps), walk.episode
     if before < share.episodes:
         walk.steps[0] = 0
-        fault = play_on(rules, block.replaced(chooser, _Sight(walk.observation, walk.mask)), share, walk, budget)
-        block.note_fault(report, fault)
-        block.copy_record(walk, walks[thread])
+        own = block.replaced(chooser, _Sight(walk.observation, walk, walk.mask))
+        block.note_fault(report, _walk_on(rules, own, share, walk, budget))
+        copy_record(walk, walks[thread])
         block.count(report, walk.episode - before, walk.steps[0])
+
+
+def _walk_on(rules: Rules, chooser: Chooser, share: Share, walk: Any, budget: int) -> int:
+    """One episode after another. Returns a fault, or 0."""
+    while budget and walk.episode < share.episodes:
+        if walk.begun:
+            fault = walking.take_step(rules, chooser, share, walk)
+        else:
+            fault = walking.begin(rules, share, walk, walk.episode)
+        over = not fault and walking.is_over(rules, share, walk)
+        fault = walking.finish(rules, share, walk) if over else fault
+        if fault:
+            return fault
+        walk.begun, walk.episode, budget = not over, walk.episode + int(over), budget - 1
+    return 0
 
 
 def _record_chain(report: Tally, paths: Paths, whole: Share, each: int, walks: Any, budget: int) -> None:
@@ -152,22 +168,8 @@ def _record_chain(report: Tally, paths: Paths, whole: Share, each: int, walks: A
 def _play_chain(report: Tally, game: Game, fits: int, whole: Share, each: int, walks: Any, budget: int) -> None:
     """A block is what a pool of lanes is on the CPU, so neighbouring threads write neighbouring episodes."""
     near = block.replaced(game, _Sampled(staged(game.sampler, fits)))  # type: ignore[arg-type]
-    thread, lane, walk = block.thread_number(), block.lane_number(), block.private(walks)
-    block.copy_record(walks[thread], walk)
-    share, at = _part(whole, (thread - lane) * each, each * LANES, walk.steps), span(0, 1)
-    episode, steps, earned = lane + walk.played * LANES, 0, 0.0
-    walk.low[0] = random.later_episode(share.low, episode)
-    while budget and episode < share.episodes:
-        clock = np.int64(walk.clock[0])
-        walk.earned[at] = walk.earned[at] + move_lanes(near, walk, at, draw(near, walk, at))[0]
-        if walk.source[0] == 0:
-            length = random.step_at(clock) + 1 - game.idle_moves
-            if len(share.returns):
-                share.returns[episode], share.lengths[episode] = walk.earned[0], length
-            episode, steps, earned = episode + LANES, steps + length, gather(game, share, earned, walk.earned[0])
-            walk.earned[0] = 0
-        budget -= 1
-    totals.add(share.total_return, earned)
-    block.count(report, episode // LANES - walk.played, steps)
-    walk.played = episode // LANES
-    block.copy_record(walk, walks[thread])
+    thread, lane = block.thread_number(), block.lane_number()
+    walk = walks[thread]
+    share, before = _part(whole, (thread - lane) * each, each * LANES, walk.steps), walk.played
+    steps = play_lane(near, share, walk, lane, LANES, budget)
+    block.count(report, walk.played - before, steps)

@@ -99,6 +99,7 @@ class Share(NamedTuple):
     low: int  # the key of the first episode
     high: int
     limit: int  # steps in an episode
+    recording: int  # a constant: whether the trajectories are wanted
     total_return: NDArray[np.int64]  # see `totals`
     total_steps: NDArray[np.int64]  # (1,)
     returns: NDArray[np.float32]  # (episodes,)

@@ -111,6 +111,7 @@ def _share(own: slice, first: int, seed: int, limit: int, returns: Any, lengths:
         low=low,
         high=high,
         limit=limit,
+        recording=backend.Constant(len(paths) > 0),
         total_return=totals.zero(),
         total_steps=np.zeros(1, np.int64),
         returns=returns[own],

@@ -64,7 +64,7 @@ def test_a_users_model_keeps_the_types_that_its_helpers_declare():
 
 
 def test_a_fault_and_an_exception_are_reported():
-    with pytest.raises(fastenv.ModelFault, match="counter, episode 0, step 3: too far"):
+    with pytest.raises(fastenv.ModelFault, match=r"counter, episode 0, step 3, action .+: too far"):
         fastenv.rollout(counter(1, faults=3), device="cuda")
     with pytest.raises(fastenv.ModelFault, match="raised an exception on the GPU"):
         fastenv.rollout(counter(1, raises=3), device="cuda")

@@ -33,7 +33,7 @@ def test_a_jitted_policy_earns_its_exact_value():
 
 
 def test_the_policy_sees_each_observation_and_new_arguments_compile_nothing():
-    rollout(CLIENT, sometimes_random, policy_args=(TABLE, 0.5), episodes=1)
+    rollout(CLIENT, sometimes_random, policy_args=(TABLE, 0.5), episodes=1, trajectories=True)
     before = backend.statistics.compiled + backend.statistics.loaded
     paths = rollout(CLIENT, sometimes_random, policy_args=(4 - TABLE, 0.0), episodes=50, trajectories=True).trajectories
     assert (paths.actions == 4 - TABLE[paths.states[:, 0]]).all()

@@ -184,7 +184,7 @@ def test_neighbouring_episodes_and_seeds_earn_independent_returns():
 
 def test_a_fault_names_its_episode_and_step():
     greedy = dataclasses.replace(nim, legal=None)
-    with pytest.raises(ModelFault, match=r"nim, episode \d+, step \d: there are not that many stones"):
+    with pytest.raises(ModelFault, match=r"nim, episode \d+, step \d, action take \d: there are not that many stones"):
         rollout(greedy, seed=0, threads=2)
     with pytest.raises(ModelFault, match="episode 0, step 2: no action is legal"):
         rollout(Mdp(1, [Outcome(1, 0)], [{0: [Outcome(1, 1)]}, {}]).model(finite=None), episodes=1)
