@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import fastenv
-from benchmarks.peers import scalar_q_learning
 from benchmarks.timing import best_rate, in_new_process
 from fastenv.backend.threads import thread_count
 
@@ -90,11 +89,6 @@ def test_step_beside_frozen_lake(race, peer, count):
         theirs = gym.make_vec("FrozenLake-v1", num_envs=count, vectorization_mode="sync")
     peer_rate = functools.partial(best_rate, stepping(theirs, count, 4, calls=16))
     race(f"`step`, {count:,}", stepping(fastenv.VectorEnv(CLIENT, count), count, 5), f"{peer}, FrozenLake", peer_rate)
-
-
-def test_one_agent(race):
-    peer_rate = functools.partial(best_rate, lambda: scalar_q_learning.train(200_000))
-    race("Q-learning, one agent", training(CLIENT, "q_learning", episodes=200_000), "scalar Numba loop", peer_rate)
 
 
 @pytest.mark.parametrize("algorithm", ["expected_sarsa", "q_lambda"])
