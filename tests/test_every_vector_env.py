@@ -16,7 +16,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from fastenv.muzero import GameError
+import fastenv
 from fastenv.ns3.errors import SimulationError
 from tests.vector_envs import COUNT, MAKERS
 
@@ -176,7 +176,7 @@ def test_closing_from_another_thread_ends_in_results_or_an_error(kind):
         for step in range(30):
             if closes and step == 3:
                 return envs.close()
-            with contextlib.suppress(ClosedEnvironmentError, ResetNeeded, GameError, SimulationError):
+            with contextlib.suppress(ClosedEnvironmentError, ResetNeeded, SimulationError):
                 assert envs.step(actions)[0] in envs.observation_space
         return None
 
@@ -184,3 +184,23 @@ def test_closing_from_another_thread_ends_in_results_or_an_error(kind):
         actions = envs.action_space.sample()
         on_two_threads(step_or_close)
         assert envs.closed
+
+
+def test_each_thread_on_a_single_env_gets_the_result_of_its_own_action():
+    def step(params, state, action, outcome):
+        state[0], state[1] = state[0] + 1, action
+        return float(action), 0
+
+    def play(action):
+        results = [env.step(action) for _ in range(3000)]
+        assert {(seen[1], reward) for seen, reward, *_ in results} == {(action, action)}
+        return [seen[0] for seen, *_ in results]
+
+    rules = {"reset": lambda params, state, outcome: None, "step": step, "terminal": lambda params, state: False}
+    shape = {"state_width": 2, "observation_space": gym.spaces.Box(0, 6000, (2,), np.int32)}
+    env = fastenv.Env(
+        fastenv.Model(name="echo", action_names=["a", "b"], outcomes=fastenv.Outcomes(), **rules, **shape)
+    )
+    env.reset(seed=0)
+    first, second = on_two_threads(play)
+    assert sorted(first + second) == list(range(1, 6001))
