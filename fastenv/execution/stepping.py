@@ -100,7 +100,7 @@ class Stepper:
         return result
 
 
-def _next_outcome(rules: Rules, before: Row, after: Row, action: int, first: int) -> tuple[int, float, float, int]:
+def _next_outcome(rules: Rules, before: Row, after: Row, action: int, first: Any) -> tuple[int, float, float, int]:
     """Write the first possible outcome from `first` on. Returns the next to try, its probability, reward and fault."""
     for outcome in range(first, rules.outcomes_per_step):
         probability = contract.probability(rules, before, action, outcome)

@@ -87,7 +87,8 @@ class _UncompiledVectorEnv(HoldsCallbacks, SyncVectorEnv):
             if self._masks is None and not chosen.all():
                 raise ResetNeeded("the first reset must reset every environment")
             if chosen.any():
-                info = super().reset(seed=np.where(seeded, seeds, None).tolist(), options={"reset_mask": chosen})[1]
+                own = [int(each) if given else None for each, given in zip(seeds, seeded, strict=True)]
+                info = super().reset(seed=own, options={"reset_mask": chosen})[1]
                 self._masks = np.where(chosen[:, None], info["action_mask"], 0 if chosen.all() else self._masks)
             observations = np.array(self._env_obs)
             return observations, {"action_mask": self._masks.copy(), "_action_mask": np.ones_like(chosen)}

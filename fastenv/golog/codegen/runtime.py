@@ -90,7 +90,7 @@ def rules(code: types.SimpleNamespace, layout: Layout, actions: int, dead_ends_t
     def judge(params: Params, state: State) -> int:
         return conclude(params, state, False, True)[1]
 
-    def take(params: Params, state: State, action: int, outcome: int, check: Any) -> tuple[float, int]:
+    def take(params: Params, state: State, action: Any, outcome: Any, check: Any) -> tuple[float, int]:
         status = perform(params, state, action, outcome, check)
         if status == ILLEGAL:
             if dead_ends_terminate:

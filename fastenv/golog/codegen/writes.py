@@ -92,7 +92,7 @@ def _in_a_loop(out: Writer, writes: Sequence[Write], fault_number: Callable[[str
         bitsets = Bitsets(out.layout, over[-1], chunk)
         first = bitsets.side_by_side(write.fluents, write.position)
         codes = bitsets.of(write.code) if first and write.code.is_condition else None
-        return first and codes and (first, codes)
+        return (first, codes) if first and codes else None
 
     def words(chunk: Node, chosen: str) -> None:
         for write in writes:
