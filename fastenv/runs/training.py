@@ -79,9 +79,10 @@ class _Job:
         solution, started = self.solve(model, float(settings.gamma)), datetime.datetime.now()
         optimal = Policy.optimal(request.named, solution) if solution else None
         watch = request.agent if self.log or tabular.ALGORITHMS[settings.algorithm].has_traces else None
+        options = self.options | {"watch": watch, "watch_steps": None if self.log else 0}
         run = None
         try:
-            run = tabular.train(model, **vars(settings), q=request.q, watch=watch, **self.options)
+            run = tabular.train(model, **vars(settings), q=request.q, **options)
         except tabular.Interrupted as interrupted:
             run = interrupted.run
             raise
@@ -93,11 +94,11 @@ class _Job:
                     self.unfinished = self.saved[-1] if run.episodes < settings.episodes else None
         if interrupt.waited():
             raise KeyboardInterrupt
-        return _summary(request, self.saved[-1], run, optimum_of(solution))
+        return _summary(request, self.saved[-1], run, optimum_of(solution), self.options["threads"])
 
 
-def _summary(request: Request, files: RunFiles, run: tabular.Run, optimum: float) -> Outcome:
-    values = run.greedy_values
+def _summary(request: Request, files: RunFiles, run: tabular.Run, optimum: float, threads: int) -> Outcome:
+    values = tabular.greedy_values(run.model, run.q, run.settings.gamma, threads=threads)
     best = int(np.nan_to_num(values, nan=-np.inf).argmax())
     overflowed = tabular.exact.diverged(tabular.exact.single_player_table(run.model), run.q[best, None])[0]
     return Outcome(

@@ -1,6 +1,5 @@
 """A shard is a stretch of one algorithm's runs, trained in one batched call and boiled down to a few numbers each."""
 
-import itertools
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import tabular
-from fastenv.backend.threads import Task, run_tasks
+from fastenv.backend.threads import shares
 from fastenv.model import Model
 from fastenv.sweeps.grid import Grid
 from fastenv.tabular import exact
@@ -22,7 +21,6 @@ _STEPS = 2**30  # in a core's shard, if every episode lasted until the time limi
 _LONGEST_EPISODE = 1000  # that is reckoned with
 _SHARDS_PER_CORE = 8  # so that none waits long for the last
 _MOST_CELLS = 2**26  # in a shard's Q tables
-_CELLS_IN_A_PIECE = 2**18
 
 
 class Shard(NamedTuple):
@@ -44,9 +42,8 @@ def unfinished(grid: Grid, finished: NDArray[np.bool_], size: int) -> Iterator[S
         own = grid.runs_of(algorithm)
         edges = own.start + np.flatnonzero(np.diff(finished[own.start : own.stop], prepend=True, append=True))
         for start, stop in edges.reshape(-1, 2).tolist():
-            parts = -(-(stop - start) // size)
-            bounds = (start + (stop - start) * part // parts for part in range(parts + 1))
-            yield from (Shard(algorithm, range(*pair)) for pair in itertools.pairwise(bounds))
+            parts = shares(stop - start, -(-(stop - start) // size), start)
+            yield from (Shard(algorithm, runs) for runs in parts)
 
 
 def train_shard(model: Model, grid: Grid, threads: int, shard: Shard) -> NDArray[np.void]:
@@ -71,19 +68,7 @@ def train_shard(model: Model, grid: Grid, threads: int, shard: Shard) -> NDArray
     scores = np.zeros(len(shard.runs), SCORE)
     scores["final_return"] = run.returns[:, -1]
     scores["mean_return"] = (run.returns * episodes).sum(axis=1) / grid.episodes
-    _evaluate(run, scores["greedy_value"], threads)
+    scores["greedy_value"] = tabular.greedy_values(model, run.q, run.settings.gamma, threads=threads)
     scores["steps"] = (run.lengths * episodes).sum(axis=1).round()
     scores["overflowed"] = exact.diverged(exact.single_player_table(model), run.q)
     return scores
-
-
-def _evaluate(run: tabular.Run, values: NDArray[np.float64], threads: int) -> None:
-    """`run.greedy_values`, on threads: on many cores it would take longer than the training."""
-    gammas, size = np.asarray(run.settings.gamma), max(1, _CELLS_IN_A_PIECE // run.q[0].size)
-
-    def task(own: slice) -> Task:
-        values[own] = tabular.greedy_values(run.model, run.q[own], gammas[own])
-        yield 1
-
-    firsts = range(0, len(values), size)
-    run_tasks((task(slice(first, first + size)) for first in firsts), min(threads, len(firsts)), lambda _: None)

@@ -77,6 +77,17 @@ def test_memory_is_that_of_one_run(tmp_path):
     assert peak < 1.8 * 2000 * 2000 * 8
 
 
+def test_without_a_log_no_steps_are_kept_for_the_traces(tmp_path):
+    runs.train(runs.plan("tcp", ["sarsa_lambda"], agents=1, episodes=4, record_every=2), tmp_path)
+    requests = runs.plan("tcp", ["sarsa_lambda"], agents=1, episodes=200_000, record_every=1000)
+    tracemalloc.start()
+    (outcome,) = runs.train(requests, tmp_path, log=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * 10**6  # its steps would take over 50 MB
+    assert runs.read_q(outcome.files.traces, tcp.model()).any()
+
+
 def test_a_second_is_taken_by_a_claim_or_by_any_file(tmp_path):
     start = datetime.datetime(2030, 12, 31, 23, 59, 58)
     writing.write_rows(runs.RunFiles(tmp_path, "2030_12_31_23_59_59").episodes("sarsa"), [])

@@ -59,8 +59,7 @@ def test_the_table_holds_what_the_csv_does(result):
 
 
 @pytest.mark.parametrize("options", [{"shard_size": 7}, {"threads": 1}, {"threads": 3, "seeds": [4, 0, 1, 2, 3, 3]}])
-def test_results_do_not_depend_on_how_the_work_is_cut(result, options, monkeypatch):
-    monkeypatch.setattr(shards, "_CELLS_IN_A_PIECE", 400)
+def test_results_do_not_depend_on_how_the_work_is_cut(result, options):
     np.testing.assert_equal(sweep(**options).table(), result.table())
 
 
