@@ -47,6 +47,7 @@ def test_nothing_is_out_of_bounds():
         from fastenv import batch, mcts
         from tests.mcts.networks import Network
         from tests.mcts.problems import no_knowledge
+        from tests.mcts.test_compiled import compiled, root_of
         from tests.mdps import random_mdp
 
         model = random_mdp(0, 8, 37, masked=0.1).model(finite=None)
@@ -58,6 +59,8 @@ def test_nothing_is_out_of_bounds():
             mcts.search(model, [[0], [1]], simulations=300, seed=0, **options)
         network, rows = Network.random(0, 19, legal=0.2), np.arange(70)
         found = mcts.muzero(network.root(rows, network.mask[rows] & (rows < 9)[:, None]), network.recurrent, seed=0)
+        wide = Network.random(0, 200, legal=0.02)
+        mcts.muzero(root_of(wide, rows, wide.mask[rows] & (rows < 9)[:, None]), compiled(wide), seed=0)
         print(found.visits.max() > 0)
     """
     assert output_of(script, NUMBA_BOUNDSCHECK=1) == "True"
