@@ -161,9 +161,12 @@ class _Generator:
         waiting, parts = list(enumerate(self.schemas))[::-1], 0
         while waiting:
             with self._function(f"scan_{parts}", ", mask, how") as out:
+                out.line("found = False")
                 while waiting and len(out.lines) < _MOST_LINES:
                     number, schema = waiting.pop()
                     self._mask(out, schema, self.firsts[number])
+                    with out.block("if found:"):
+                        out.line("return True")
                 out.line("return False")
             parts += 1
         with self._function("scan", ", mask, how") as out:
@@ -179,8 +182,7 @@ class _Generator:
             return out.number(ir.add(index, ir.constant(first)))
 
         def note(start: str, bits: str, count: int, only_if: str = "") -> None:
-            with out.block(f"if {only_if}note_flags(mask, how, {start}, {bits}, {count}):"):
-                out.line("return True", schema.name)
+            out.line(f"found |= {only_if}note_flags(mask, how, {start}, {bits}, {count})", schema.name)
 
         def words(chunk: Node, bits: str) -> None:
             whole, rest = divmod(variables[-1].size, WORD)
@@ -191,7 +193,7 @@ class _Generator:
                     note(start, bits, count, "" if holds is TRUE else f"{out.condition(holds)} and ")
 
         if allowed is not FALSE and variables:
-            out.each_combination(variables, allowed, lambda: note(action(variables), "1", 1), words)
+            out.each_combination(variables, allowed, lambda: note(action(variables), "1", 1), words, "found")
         elif allowed is not FALSE:
             note(str(first), out.number(allowed), 1)
 

@@ -112,23 +112,29 @@ class Writer:
         return f"select({name}, 1, 0)" if name in self._booleans else name
 
     def each_combination(
-        self, variables: Sequence[Node], condition: Node, found: Callable[[], None], words: Words | None = None
+        self,
+        variables: Sequence[Node],
+        condition: Node,
+        found: Callable[[], None],
+        words: Words | None = None,
+        until: str = "",
     ) -> None:
         """Write `found` for the values that satisfy the condition or, where possible, `words` for 32 of the last.
 
-        Each conjunct is tested in the outermost loop that knows its variables.
+        Each conjunct is tested in the outermost loop that knows its variables. Once the flag named `until` is set,
+        the loops may end.
         """
         outer, inner = variables[0], variables[1:]
         if not inner:
-            self._each_where(outer, condition, found, words)
+            self._each_where(outer, condition, found, words, until)
             return
         early = ir.all_of(term for term in ir.conjuncts(condition) if term.free.isdisjoint(inner))
         late = ir.all_of(term for term in ir.conjuncts(condition) if not term.free.isdisjoint(inner))
         if words and len(inner) == 1 and (passed := self._unfiltered(outer, early, inner[0], late)):
             with self._each(outer):
-                self._each_where(inner[0], ir.and_(passed, late), found, words)
+                self._each_where(inner[0], ir.and_(passed, late), found, words, "")
             return
-        self._each_where(outer, early, lambda: self.each_combination(inner, late, found, words), None)
+        self._each_where(outer, early, lambda: self.each_combination(inner, late, found, words, until), None, until)
 
     def _unfiltered(self, outer: Node, early: Node, inner: Node, late: Node) -> Node | None:
         """`early` as a bit of a word, if a few cheap rounds with no branch can take the place of testing it."""
@@ -148,26 +154,32 @@ class Writer:
         return any(map(Bitsets(self.layout, each, ir.FALSE).of, ir.conjuncts(condition)))
 
     def _each_where(
-        self, each: Node, condition: Node, found: Callable[[], None], words: Words | None, until: str = ""
+        self, each: Node, condition: Node, found: Callable[[], None], words: Words | None, until: str
     ) -> None:
-        """`until` names a flag that ends the search."""
+        def found_and_perhaps_done() -> None:
+            found()
+            self._break_if(until)
+
         if not (self._has_bitset(each, condition) or (words and condition is ir.TRUE)):
             with self._each(each), self._only_if(condition):
-                found()
+                found_and_perhaps_done()
             return
         chunks = -(-each.size // WORD)
         # A loop over single values is written only once, as nested ones would multiply.
         few = words and chunks <= _MOST_UNROLLED_CHUNKS
         if chunks == 1 or (few and Bitsets(self.layout, each, ir.FALSE).of(condition)):
             for chunk in range(chunks):
-                self._each_in_chunk(each, ir.constant(chunk), condition, found, words)
+                self._each_in_chunk(each, ir.constant(chunk), condition, found_and_perhaps_done, words)
             return
         variable, name = ir.variable(each.data + _CHUNK_VARIABLES, chunks), self.fresh("chunk")
         with self.block(f"for {name} in range({chunks}):", variable, name):
-            self._each_in_chunk(each, variable, condition, found, words)
-            if until:
-                with self.block(f"if {until}:"):
-                    self.line("break")
+            self._each_in_chunk(each, variable, condition, found_and_perhaps_done, words)
+            self._break_if(until)
+
+    def _break_if(self, flag: str) -> None:
+        if flag:
+            with self.block(f"if {flag}:"):
+                self.line("break")
 
     def _each_in_chunk(
         self,
@@ -282,11 +294,8 @@ class Writer:
                     self.line(f"{name} |= {self.condition(body)}")
                 return
 
-            def found() -> None:
-                self.line(f"{name} = True")
-                self.line("break")
-
-            self._each_where(each, body, found, lambda _, bits: self.line(f"{name} |= {bits} != 0"), name)
+            found, words = lambda: self.line(f"{name} = True"), lambda _, bits: self.line(f"{name} |= {bits} != 0")
+            self._each_where(each, body, found, words, name)
             return
         if node.op == "listed":
             self.line(f"{name} = scratch({each.size})")
