@@ -12,16 +12,17 @@ from fastenv.vector import sharing
 from tests.vector.lockstep import run_side_by_side
 from tests.vector.test_engine import MASKED, assert_same_future
 
-COUNT = 8269
+COUNT, JUDGE = 8269, sharing.SharedStep._judge
 CLIENT = tcp.model("client")
 MODELS = {"packed": CLIENT, "direct": dataclasses.replace(CLIENT, finite=None)}
 
 
 @pytest.fixture(autouse=True)
 def workers(monkeypatch):
-    """Makes every step but the first seem long, and collects the threads that take part."""
+    """Makes every step but the first seem long and worth sharing, and collects the threads that take part."""
     take, seen = sharing._Part.take, set()
     monkeypatch.setattr(sharing, "_SECONDS_EACH", 1e-12)
+    monkeypatch.setattr(sharing.SharedStep, "_judge", lambda *_: None)
     monkeypatch.setattr(sharing._Part, "take", lambda *arguments: seen.add(threading.get_ident()) or take(*arguments))
     return seen
 
@@ -45,6 +46,17 @@ def test_a_short_step_starts_no_thread(monkeypatch, workers):
     monkeypatch.setattr(sharing, "_SECONDS_EACH", 60)
     assert_same_future(*pair(CLIENT), 3)
     assert not workers
+
+
+@pytest.mark.parametrize(("taken", "expected"), [(0.6, list(range(30))), (1.5, [0, 2, 7, 24])])
+def test_sharing_that_does_not_pay_is_paused_for_longer_each_time(monkeypatch, workers, taken, expected):
+    monkeypatch.setattr(sharing.SharedStep, "_judge", lambda self, *_: JUDGE(self, 1.0, taken))
+    envs, shared = pair(CLIENT)[0], []
+    for _ in range(30):
+        workers.clear()
+        envs.step(np.zeros(COUNT, int))
+        shared.append(bool(workers))
+    assert np.flatnonzero(shared).tolist() == expected
 
 
 def test_a_fault_on_one_thread_takes_back_the_step_of_all():
