@@ -79,7 +79,7 @@ class _Job:
         solution, started = self.solve(model, float(settings.gamma)), datetime.datetime.now()
         optimal = Policy.optimal(request.named, solution) if solution else None
         watch = request.agent if self.log or tabular.ALGORITHMS[settings.algorithm].has_traces else None
-        options = self.options | {"watch": watch, "watch_steps": None if self.log else 0}
+        options: dict[str, Any] = self.options | {"watch": watch, "watch_steps": None if self.log else 0}
         run = None
         try:
             run = tabular.train(model, **vars(settings), q=request.q, **options)
