@@ -84,8 +84,6 @@ class Bitsets:
         if tabulated is None:
             return None
         outer, table = tabulated
-        if self.chunks == 1 and len(table) <= WORD + 1 and np.array_equal(table, np.eye(*table.shape)):
-            return word("one_bit", outer)
         flags = np.zeros((len(table), self.chunks * WORD), np.uint8)
         flags[:, : self.each.size] = table
         words = np.packbits(flags, axis=1, bitorder="little").view("<u4")

@@ -21,7 +21,7 @@ _HEADER = """\
 from math import inf, nan
 
 from fastenv.backend.bit_fields import bits_from, clamp, digit, entry, field, note_flags, whole_field
-from fastenv.backend.bit_fields import set_bits_once, set_field, set_once
+from fastenv.backend.bit_fields import AS_BITS, set_bits_once, set_field, set_once
 from fastenv.backend.scalars import lowest_bit, scratch, select
 from fastenv.model.rules import copy_row
 """
@@ -193,7 +193,9 @@ class _Generator:
                     note(start, bits, count, "" if holds is TRUE else f"{out.condition(holds)} and ")
 
         if allowed is not FALSE and variables:
-            out.each_combination(variables, allowed, lambda: note(action(variables), "1", 1), words, "found")
+            out.each_combination(
+                variables, allowed, lambda: note(action(variables), "1", 1), words, "found", serial="how == AS_BITS"
+            )
         elif allowed is not FALSE:
             note(str(first), out.number(allowed), 1)
 

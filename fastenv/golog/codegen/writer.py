@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -25,7 +26,6 @@ _FORMS = {
     "bits": "bits_from(state, {})",
     "bit": "{} >> {} & 1",
     "recalled": "whole_field({}, {}, 32)",
-    "one_bit": "1 << {}",
     "~": "~{}",
     "truncated": "int({})",
 }
@@ -118,11 +118,12 @@ class Writer:
         found: Callable[[], None],
         words: Words | None = None,
         until: str = "",
+        serial: str = "",
     ) -> None:
         """Write `found` for the values that satisfy the condition or, where possible, `words` for 32 of the last.
 
         Each conjunct is tested in the outermost loop that knows its variables. Once the flag named `until` is set,
-        the loops may end.
+        the loops may end. `serial` is a test of whether all else waits for the result, which makes branches dear.
         """
         outer, inner = variables[0], variables[1:]
         if not inner:
@@ -130,15 +131,19 @@ class Writer:
             return
         early = ir.all_of(term for term in ir.conjuncts(condition) if term.free.isdisjoint(inner))
         late = ir.all_of(term for term in ir.conjuncts(condition) if not term.free.isdisjoint(inner))
-        if words and len(inner) == 1 and (passed := self._unfiltered(outer, early, inner[0], late)):
-            with self._each(outer):
+        deeper = functools.partial(self.each_combination, inner, late, found, words, until, serial)
+        passed = self._unfiltered(outer, early, inner[0], late) if serial and len(inner) == 1 else None
+        if passed:
+            with self.block(f"if {serial}:"), self._each(outer):
                 self._each_where(inner[0], ir.and_(passed, late), found, words, "")
-            return
-        self._each_where(outer, early, lambda: self.each_combination(inner, late, found, words, until), None, until)
+        with self.block(f"if not {serial}:") if passed else contextlib.nullcontext():
+            self._each_where(outer, early, deeper, None, until)
 
     def _unfiltered(self, outer: Node, early: Node, inner: Node, late: Node) -> Node | None:
         """`early` as a bit of a word, if a few cheap rounds with no branch can take the place of testing it."""
-        if outer.size > _MOST_UNFILTERED or inner.size > WORD or _is_rare(early) or _has_loop(late, outer):
+        if outer.size > _MOST_UNFILTERED or inner.size > WORD or early is ir.TRUE:
+            return None
+        if _is_rare(early) or _has_loop(late, outer):
             return None
         bits = Bitsets(self.layout, outer, ir.FALSE).of(early)
         return bits and Bitsets(self.layout, inner, ir.FALSE).of(late) and ir.make("bit", (bits, outer), (), (0, 1))
