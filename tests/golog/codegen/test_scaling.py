@@ -39,7 +39,12 @@ def test_the_largest_are_right(shape, actions, count, last):
 def test_blocksworld_masks_take_a_word_at_a_time():
     source = loaded(shapes.blocks, 64).source
     scan = source[source.index("def scan_0") : source.index("def scan(")]
-    assert (scan.count("for "), scan.count("while "), scan.count("note_flags("), scan.count(", 9)  # move")) == (1, 1, 2, 2)
+    assert (scan.count("for "), scan.count("while "), scan.count("note_flags("), scan.count(", 9)  # move")) == (
+        1,
+        1,
+        2,
+        2,
+    )
     assert scan.count("\n") < 90
 
 
