@@ -68,7 +68,7 @@ def train_shard(model: Model, grid: Grid, threads: int, shard: Shard) -> NDArray
     scores = np.zeros(len(shard.runs), SCORE)
     scores["final_return"] = run.returns[:, -1]
     scores["mean_return"] = (run.returns * episodes).sum(axis=1) / grid.episodes
-    scores["greedy_value"] = tabular.greedy_values(model, run.q, run.settings.gamma, threads=threads)
+    scores["greedy_value"] = tabular.greedy_values(model, run.q, run.settings.gamma, threads=threads, progress=False)
     scores["steps"] = (run.lengths * episodes).sum(axis=1).round()
     scores["overflowed"] = exact.diverged(exact.single_player_table(model), run.q)
     return scores

@@ -10,6 +10,7 @@ from fastenv import checks
 from fastenv.backend.threads import thread_count
 from fastenv.model import Model
 from fastenv.model.random import MAX_STEPS
+from fastenv.progress import progress_bar
 from fastenv.tables import Tabulation, policy_probabilities, tabulate
 from fastenv.tabular import bellman
 from fastenv.tabular.settings import DEFAULTS
@@ -65,7 +66,12 @@ def greedy_policy(model: Model, q: ArrayLike) -> NDArray[np.float64]:
 
 
 def greedy_values(
-    model: Model, q: ArrayLike, gamma: ArrayLike | None = None, *, threads: int | None = None
+    model: Model,
+    q: ArrayLike,
+    gamma: ArrayLike | None = None,
+    *,
+    threads: int | None = None,
+    progress: bool | None = None,
 ) -> NDArray[np.float64]:
     """(agents,) the value of a reset under the greedy policy of each table. NaN for a table that overflowed."""
     table, tables = single_player_table(model), checks.numbers("q", q)
@@ -77,12 +83,15 @@ def greedy_values(
     threads = thread_count(threads)
     values, gammas = np.full(len(tables), np.nan), np.broadcast_to(gammas, len(tables))
     sound, stride = np.flatnonzero(~diverged(table, tables)), max(1, _CELLS_AT_ONCE // table.legal.size)
-    for chosen in np.split(sound, range(stride, len(sound), stride)) if len(sound) else ():
-        best = _best_actions(table, tables[chosen])
-        # Many agents end up with the same policy, which is evaluated once.
-        keys = np.hstack([np.packbits(best.reshape(len(best), -1), axis=1), gammas[chosen, None].view(np.uint8)])
-        _, first, which = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True)
-        values[chosen] = start_values(table, _shared_equally(best[first]), gammas[chosen[first]], threads)[which]
+    with progress_bar(f"{model.name}: exact values", len(sound), progress) as report:
+        for chosen in np.split(sound, range(stride, len(sound), stride)) if len(sound) else ():
+            best = _best_actions(table, tables[chosen])
+            # Many agents end up with the same policy, which is evaluated once.
+            keys = np.hstack([np.packbits(best.reshape(len(best), -1), axis=1), gammas[chosen, None].view(np.uint8)])
+            _, first, which = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True)
+            report(len(chosen) - len(first))
+            distinct = _shared_equally(best[first]), gammas[chosen[first]]
+            values[chosen] = start_values(table, *distinct, threads, report)[which]
     return values
 
 

@@ -1,6 +1,7 @@
 """The value of a reset under each of many policies. Only the rows that a policy reaches are swept."""
 
 import contextlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,10 @@ class _Scratch(NamedTuple):
     queue: NDArray[np.uint32]
 
 
-def start_values(table: Tabulation, policies: Reals, gammas: Reals, threads: int) -> Reals:
-    """NaN where the value is unbounded."""
+def start_values(
+    table: Tabulation, policies: Reals, gammas: Reals, threads: int, report: Callable[[float], None]
+) -> Reals:
+    """NaN where the value is unbounded. `report` counts the policies."""
     results, whole = np.full(len(policies), np.nan), process_of(table, None)
 
     def task(own: range) -> Task:
@@ -37,15 +40,16 @@ def start_values(table: Tabulation, policies: Reals, gammas: Reals, threads: int
             if done < batch.stop:  # that one is slow to settle
                 yield from bellman.sweeping(followed, float(gammas[done]), scratch.values)
                 results[done], done = bellman.start_value(table, scratch.values), done + 1
+            yield np.count_nonzero(gammas[batch.start : done] < 1)
             if done == own.stop:
                 return
-            yield 0
 
     threads = max(1, min(threads, len(policies), len(policies) * len(whole.reward) // _LEAST_OUTCOMES_EACH))
-    run_tasks(map(task, shares(len(policies), threads)), threads, lambda _: None)
+    run_tasks(map(task, shares(len(policies), threads)), threads, report)
     for index in np.flatnonzero(gammas == 1):
         with contextlib.suppress(bellman.UnboundedReturn):
             results[index] = bellman.start_value(table, bellman.backed_up(table, policies[index], 1.0, None)[0])
+        report(1)
     return results
 
 
