@@ -26,7 +26,7 @@ from fastenv.muzero.settings import Settings, positive
 from fastenv.muzero.task import Task
 from fastenv.runs.writing import replacing, require_writable
 
-FILE, FORMAT, VERSION = "checkpoint.json", "fastenv-muzero", 1
+FILE, FORMAT, VERSION = "checkpoint.json", "fastenv-muzero", 2
 _LOCK = ".lock"
 _PART, _DRAFT = re.compile(r"(network|training)-[0-9a-f]{16}\.safetensors"), re.compile(r"\.draft_[0-9a-f]{16}")
 Arrays = dict[str, NDArray[Any]]
@@ -62,6 +62,7 @@ class Checkpoint:
     notes: dict[str, Any]
     metrics: list[Metrics]
     digests: dict[str, str] = dataclasses.field(default_factory=dict)  # of the parts: "network", and "training"
+    version: int = VERSION  # that it was read in; it is written in the present one
 
     def require_task(self, folder: Path, task: Task) -> None:
         if differences := self.task.differences(task):
@@ -104,7 +105,7 @@ def write(folder: Path, checkpoint: Checkpoint, parts: Mapping[str, Arrays]) -> 
         data = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
         digests[part] = hashlib.sha256(data).hexdigest()
         _write_whole(folder / _file_name(part, digests[part]), data)
-    fields = {"format": FORMAT, "version": VERSION, **dataclasses.asdict(checkpoint), "digests": digests}
+    fields = {"format": FORMAT, **dataclasses.asdict(checkpoint), "version": VERSION, "digests": digests}
     _write_whole(folder / FILE, json.dumps(fields, indent=1).encode())
     kept = {_file_name(part, digest) for part, digest in digests.items()}
     _remove(path for path in folder.iterdir() if _PART.fullmatch(path.name) and path.name not in kept)
@@ -118,9 +119,9 @@ def read(folder: str | Path) -> Checkpoint:
         fields = json.loads(path.read_bytes())
         if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
             raise CheckpointError(f"{path} is not a checkpoint of fastenv.muzero")
-        if (version := checks.whole_number("version", fields.pop("version"))) != VERSION:
+        if (version := checks.whole_number("version", fields.pop("version"), 1)) > VERSION:
             raise CheckpointError(
-                f"{path} has format version {version}, and this fastenv reads {VERSION}: upgrade fastenv"
+                f"{path} has format version {version}, and this fastenv reads up to {VERSION}: upgrade fastenv"
             )
         counts: dict[str, Any] = {
             name: (checks.real_number if name.endswith("seconds") else checks.whole_number)(name, value, 0)
@@ -138,6 +139,7 @@ def read(folder: str | Path) -> Checkpoint:
             dict(fields["notes"]),
             [Metrics(**report) for report in fields["metrics"]],
             {part: bytes.fromhex(digest).hex() for part, digest in fields["digests"].items()},
+            version,
         )
 
 

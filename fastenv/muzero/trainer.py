@@ -15,6 +15,7 @@ from fastenv.muzero import checkpoint
 from fastenv.muzero.agent import Agent
 from fastenv.muzero.learner import Learner
 from fastenv.muzero.metrics import Metrics
+from fastenv.muzero.migration import migrated
 from fastenv.muzero.replay import Positions, Replay
 from fastenv.muzero.self_play import SelfPlay, search_value
 from fastenv.muzero.targets import CUT, ENDS
@@ -84,7 +85,7 @@ class Trainer:
             for key, array in arrays.items():
                 group, _, name = key.partition("/")
                 groups[group][name] = array
-            self._replay.restore(groups["replay"])
+            self._replay.restore(migrated(groups["replay"], self.agent.record.version, self.agent.model))
         self._learner.optimiser.restore(groups["optimiser"])
 
     def _pieces(self) -> Iterator[bool]:

@@ -64,6 +64,18 @@ def test_a_run_resumes_with_its_optimiser_replay_and_metrics(run):
         assert train(Nim, folder=run, resume=True).metrics == agent.metrics
 
 
+def test_a_version_1_run_resumes_with_its_golog_states(tmp_path):
+    """It was saved by 0.2.0, where a state of this domain had 3 words."""
+    model, folder = fastenv.golog.domains.blocksworld(17), tmp_path / "run"
+    shutil.copytree(Path(__file__).parent / "stored" / "version_1", folder)
+    old = part(folder, "training")
+    train(model, steps=16, folder=folder, resume=True)
+    states = part(folder, "training")["replay/state"]
+    assert (old["replay/state"].shape, states.shape, checkpoint.read(folder).version) == ((8, 3), (16, 5), 2)
+    assert (batch.observe(model, states[:8]) == old["replay/frame"]).all()
+    assert (batch.legal(model, states[:8]) == old["replay/mask"]).all()
+
+
 def test_a_run_is_never_overwritten_or_resumed_as_another(run):
     before = contents(run)
     for attempt, error, message in [
@@ -95,7 +107,7 @@ def test_damage_is_named(run, tmp_path):
         ("*.json", lambda data: b"", r"checkpoint\.json is damaged"),
         ("*.json", lambda data: b"[" * 10**5, r"checkpoint\.json is damaged"),
         ("*.json", lambda data: b"[1]", "is not a checkpoint of"),
-        ("*.json", edited(version=2), "format version 2"),
+        ("*.json", edited(version=3), "format version 3"),
         ("*.json", edited(digests={"network": "../../x"}), "is damaged"),
         ("*.json", edited(settings=fields["settings"] | {"width": -1}), "width must be at least"),
         ("*.json", edited(settings=fields["settings"] | {"width": 10}), "does not fit"),

@@ -88,6 +88,18 @@ class Layout:
             codes[fluent] = words[position // WORD] >> position % WORD & self.mask(fluent)
         return codes
 
+    def from_unwidened(self, states: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        """(n, words) states, from the rows that they have if no field is widened."""
+        old = self.storing(self.fluents, set(self.positions), set(self.changing), self.program_positions)
+        if states.shape[1:] != (old.words,):
+            raise ValueError(f"its states have shape {states.shape}, not (n, {old.words})")
+        moves = [(old.positions[fluent], position, self.mask(fluent)) for fluent, position in self.positions.items()]
+        rows = np.zeros((len(states), self.words), np.uint32)
+        for source, target, mask in (*moves, (old.flags, self.flags, ENDED | AT_GOAL)):
+            rows[:, target // WORD] |= (states[:, source // WORD] >> source % WORD & mask) << target % WORD
+        rows[:, self.first_program_word :] = states[:, old.first_program_word :]
+        return rows
+
     def static_bits(self) -> NDArray[np.int64]:
         """(words,): the value of the bits that never vary."""
         bits = np.zeros(self.words, np.int64)
