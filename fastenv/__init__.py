@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from fastenv.sweeps import sweep
     from fastenv.vector import Env, VectorEnv
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Env",
     "Finite",

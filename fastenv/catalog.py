@@ -32,7 +32,7 @@ BUNDLED: dict[str, Any] = {
     "connect-four": "fastenv.games:connect_four",
     "cartpole": "fastenv.games:cartpole",
 }
-_OUR_ENTRY_POINT = "fastenv.registry:make_env"
+OUR_ENTRY_POINT = "fastenv.registry:make_env"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -148,7 +148,7 @@ def _find(name: str) -> Any:
 
 def _ids() -> dict[str, dict[str, Any]]:
     """The arguments of each of our ids that stands for a model. Toy text also goes by Gymnasium's own ids."""
-    ours = {name: spec.kwargs for name, spec in gymnasium.registry.items() if spec.entry_point == _OUR_ENTRY_POINT}
+    ours = {name: spec.kwargs for name, spec in gymnasium.registry.items() if spec.entry_point == OUR_ENTRY_POINT}
     toy_text = {arguments["env"]: arguments for arguments in ours.values() if "env" in arguments}
     return {name: dict(arguments) for name, arguments in (ours | toy_text).items()}
 

@@ -64,6 +64,14 @@ def as_plain_python(kernel: Kernel) -> Kernel:
     return run
 
 
+def with_runtime_if_needed(build: Callable[[bool], Any]) -> Any:
+    """`build(allocates)`. Array expressions in a model need Numba's runtime, whose reference counts slow every view."""
+    try:
+        return build(False)
+    except NumbaError:  # the runtime's absence shows as all manner of errors, and one with another cause comes again
+        return build(True)
+
+
 def _obtain(kernel: Kernel, arguments: tuple[Any, ...], key: str, hold_gil: bool, cacheable: bool) -> Kernel:
     name = f"{kernel.__name__}-{key}"
     if cacheable and (saved := cache.load(name)) and (loaded := machine_code.link(kernel.__name__, *saved)):
@@ -76,12 +84,7 @@ def _obtain(kernel: Kernel, arguments: tuple[Any, ...], key: str, hold_gil: bool
         dispatcher.compile(signature)
         return dispatcher.overloads[signature]
 
-    try:
-        result = build(allocates=False)
-    except NumbaError:
-        # Array expressions in a model need Numba's runtime, whose reference counts slow every row view.
-        # Its absence shows as all manner of errors, and one with another cause will come again.
-        result = build(allocates=True)
+    result = with_runtime_if_needed(build)
     statistics.compiled += 1
     if cacheable and (saved := machine_code.portable(result)):
         cache.save(name, saved)

@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import batch_space
 
 from fastenv import checks, conventions
+from fastenv.backend.forking import make_lock
 from fastenv.golog.model import Conventions
 from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
 from fastenv.golog.python.lower import compiled_model
@@ -72,12 +73,12 @@ class _UncompiledVectorEnv(HoldsCallbacks, SyncVectorEnv):
     """With the compiled one's checks. SyncVectorEnv would step some environments before it met a bad action."""
 
     __slots__ = ("_lock",)  # so that it is not pickled
-    _lock: threading.Lock
+    _lock: threading.RLock
     _masks: Any = None
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
         envs = super().__new__(cls)
-        envs._lock = threading.Lock()
+        envs._lock = make_lock()
         return envs
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core.errors import NumbaError
 
 from fastenv.backend.arguments import numba_type
+from fastenv.backend.kernel import with_runtime_if_needed
 from fastenv.backend.snapshot import library_snapshot
 from fastenv.model import Model, ModelFault
 from fastenv.model.compile_errors import cause_of
@@ -26,10 +26,7 @@ def compile_with(model: Model, kernel: Callable[..., Any], constants: Any, *argu
         return dispatcher.overloads[signature], allocates
 
     try:
-        try:
-            return build(allocates=False)
-        except NumbaError:
-            return build(allocates=True)
+        return with_runtime_if_needed(build)
     except Exception as error:  # Numba lets errors of any class out of its passes
         raise uncompilable(model, error) from None
 

@@ -17,8 +17,6 @@ from fastenv.muzero.game import MuZeroGame
 from fastenv.muzero.seats import BASELINES
 from fastenv.runs.writing import require_writable
 
-_OUR_ENTRY_POINT = "fastenv.registry:make_env"
-
 
 @dataclasses.dataclass(frozen=True)
 class NamedGame:
@@ -60,7 +58,7 @@ def load(name: str, changes: Mapping[str, Value] | None = None) -> NamedGame:
         make, parameters = catalog.maker(name, changes)
         return NamedGame(name, parameters, _source(name, make))
     spec = _spec(name)
-    if spec.entry_point != _OUR_ENTRY_POINT:
+    if spec.entry_point != catalog.OUR_ENTRY_POINT:
         return NamedGame(name, changes, dataclasses.replace(spec, kwargs=spec.kwargs | changes))
     # Our own ids stand for their models, which are faster and can be searched.
     arguments = dict(spec.kwargs)

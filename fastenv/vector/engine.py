@@ -1,7 +1,6 @@
 """A batch of environments, apart from Gymnasium's conventions: seeds, result arrays and errors."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from fastenv import backend, checks, conventions
 from fastenv.backend import Constant, actions
 from fastenv.backend.arguments import Unchecked
+from fastenv.backend.forking import make_lock
 from fastenv.backend.simd import aligned_zeros
 from fastenv.backend.threads import thread_count
 from fastenv.model import Model, random
@@ -126,7 +126,7 @@ class Engine:
         arguments, hold_gil = (self._frame, self._envs), stepper.work <= _MOST_WORK_WITH_GIL
         self._reset = stepper.compile(stepper.reset, *arguments, template, np.zeros(0, np.bool_), hold_gil=hold_gil)
         kernel = stepper.compile(frame.step, *arguments, Unchecked(), 0, Unchecked(), hold_gil=hold_gil)
-        self.lock, threads, plain = threading.RLock(), thread_count(self.threads), hasattr(kernel, "__wrapped__")
+        self.lock, threads, plain = make_lock(), thread_count(self.threads), hasattr(kernel, "__wrapped__")
         if hold_gil and not plain:  # plain Python lets go of the GIL too
             self._compiled_step, self._frame.addresses[:] = kernel, actions.addresses(holds_gil=True)
         else:

@@ -314,6 +314,30 @@ def test_steps_from_two_threads_are_whole_steps(count, model):
     assert sorted(first + second) == sorted(digest(started(count, MODELS[model]), 600))
 
 
+def test_a_fork_while_another_thread_steps():
+    script = """
+        import os, signal, threading, numpy as np, fastenv
+
+        def work():
+            while not done:
+                envs.step(actions)
+
+        envs, done = fastenv.VectorEnv(fastenv.tcp.model(), 200_000, max_episode_steps=5), False
+        actions, _ = np.zeros(200_000, int), envs.reset(seed=0)
+        (thread := threading.Thread(target=work)).start()
+        statuses = []
+        for _ in range(10):
+            if not (child := os.fork()):
+                signal.alarm(30)
+                truncated = np.array([envs.step(actions)[3] for _ in range(6)])
+                os._exit(int(truncated.all(axis=1).sum() != 1))  # no environment is a step ahead of another
+            statuses.append(os.waitpid(child, 0)[1])
+        done = True
+        print(set(statuses))
+    """
+    assert output_of(script) == "{0}"
+
+
 def test_a_fork_after_threads():
     script = """
         import multiprocessing, gymnasium, fastenv
