@@ -3,7 +3,6 @@
 Row i draws the random numbers of episode i of the seed, so it does not depend on the other rows.
 """
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import backend, checks, tables
+from fastenv.backend import variants
 from fastenv.backend.actions import checked as checked_actions
 from fastenv.backend.threads import Task, budgets, run_tasks, shares, thread_count
 from fastenv.model import Model, random
@@ -23,9 +23,6 @@ MOST_STATES = 2**32
 INVALID = -100
 _CELLS_PER_THREAD = 2**17  # below this, starting a thread costs more than it saves
 States = NDArray[Any]
-
-# Finding a kernel by its arguments' types takes as long as running it on a thousand states.
-_bound: "weakref.WeakKeyDictionary[Model, dict[Any, Callable[..., Any]]]" = weakref.WeakKeyDictionary()
 
 
 def reset(model: Model, count: int, *, seed: int | None = None) -> States:
@@ -116,11 +113,8 @@ def _checked(model: Model, states: Any) -> States:
 
 
 def _launch(kernel: Callable[..., int], model: Model, states: States, extra: Any) -> None:
-    rules, bound = backend.rules(model), _bound.setdefault(model, {})
-    variant = (extra[0].dtype, extra[1]) if kernel is answer_row else kernel
-    if variant not in bound:
-        bound[variant] = backend.bind(each_row, model, kernel, states, extra, 0, 0)
-    compiled = bound[variant]
+    rules, variant = backend.rules(model), (extra[0].dtype, extra[1]) if kernel is answer_row else kernel
+    compiled = variants.bind(each_row, model, variant, kernel, states, extra, 0, 0)
 
     def run(first: int, last: int) -> Task:
         for budget in budgets(4096):

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastenv.backend import variants
 from fastenv.backend.threads import crew, shares
-from fastenv.mcts import kernels, lockstep
+from fastenv.mcts import lockstep
 from fastenv.mcts.embeddings import Embeddings
 from fastenv.mcts.forest import Forest
 from fastenv.mcts.lockstep import FULL, REFUSED, Plan, Walk
@@ -69,7 +70,7 @@ class _Share(NetworkShare):
         super().__init__(plan, roots, mask)
         self._wanted, self._converts = wanted, False
         arguments = plan, self.forest, self.walk, wanted, 0, ANY_OUTPUTS, False
-        self._kernel = kernels.specialise(_exchange, variant_of(plan.rule), *arguments)
+        self._kernel = variants.specialise(_exchange, variant_of(plan.rule), *arguments)
 
     def advance(self, done: int, given: tuple[Any, ...]) -> None:
         if self._converts:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
+from fastenv.backend import variants
 from fastenv.backend.arguments import describe
 from fastenv.backend.snapshot import Snapshot
 from fastenv.backend.threads import Task, run_tasks
-from fastenv.mcts import kernels, lockstep, outputs, workspace
+from fastenv.mcts import lockstep, outputs, workspace
 from fastenv.mcts.forest import NONE, Forest
 from fastenv.mcts.lockstep import FULL, REFUSED, TOGETHER, Plan, Walk
 from fastenv.mcts.network_share import ANY_OUTPUTS, NetworkShare, Outputs, refuse_unsound, require_room_for_all
@@ -83,7 +84,7 @@ def _search_share(share: NetworkShare, at_roots: Outputs, rows: NDArray[Any], re
     network = _Network(recurrent._step, recurrent._params, embeddings)
     variant = variant_of(plan.rule), recurrent._variant, embeddings.dtype
     try:
-        kernel = kernels.specialise(_simulate, variant, plan, share.forest, walk, network, ANY_OUTPUTS, False, 0, 0)
+        kernel = variants.specialise(_simulate, variant, plan, share.forest, walk, network, ANY_OUTPUTS, False, 0, 0)
     except Exception as error:  # Numba lets errors of any class out of its passes
         raise TypeError(
             "a CompiledRecurrent needs a step(params, action, embedding, logits, mask) that returns "

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import backend
+from fastenv.backend import variants
 from fastenv.backend.arguments import Unchecked
 from fastenv.backend.threads import crew
-from fastenv.mcts import kernels, outputs, simulation
+from fastenv.mcts import outputs, simulation
 from fastenv.mcts.model_share import ModelShare
 from fastenv.mcts.noise import Noise
 from fastenv.mcts.opening import LEAST_PRIOR
@@ -51,7 +52,7 @@ class _Clerk:
         self._desk = Desk(share.roots.start, leaves[share.roots], *received, templates)
         self._rules, self._converts = backend.rules(share.model), False
         arguments = self._job, share.forest, self._desk, 0, Unchecked(), Unchecked()
-        self._kernel = kernels.bind(simulation.with_evaluator, share.model, variant_of(whole.rule), *arguments)
+        self._kernel = variants.bind(simulation.with_evaluator, share.model, variant_of(whole.rule), *arguments)
 
     def advance(self, done: int, priors: Any, values: Any) -> None:
         if self._converts:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import backend
+from fastenv.backend import variants
 from fastenv.backend.threads import Task
-from fastenv.mcts import kernels, simulation, subtrees
+from fastenv.mcts import simulation, subtrees
 from fastenv.mcts.forest import FIELDS, Forest, grown, has_room, make_forest
 from fastenv.mcts.pacing import budgets
 from fastenv.mcts.rules import variant_of
@@ -39,12 +40,12 @@ class ModelShare:
         """A new share for some of these roots, with the subtrees that their actions lead into."""
         new = make_forest(*self.forest.used.tolist(), states)  # type: ignore[call-arg]
         moves = trees[roots], actions[roots], states[roots]
-        most = kernels.call(subtrees.transplant, states.dtype, self.forest, new, *moves)
+        most = variants.call(subtrees.transplant, states.dtype, self.forest, new, *moves)
         return ModelShare(self.model, roots, new, max(1, int(most)))
 
     def with_rollouts(self, whole: Job) -> Task:
         job, rules, done = self.part_of(whole), backend.rules(self.model), 0
-        kernel = kernels.bind(simulation.with_rollouts, self.model, variant_of(job.rule), job, self.forest, 0)
+        kernel = variants.bind(simulation.with_rollouts, self.model, variant_of(job.rule), job, self.forest, 0)
         for budget in budgets():
             if status := kernel(rules, job, self.forest, budget):
                 self.recover(status, job)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.mcts import kernels, outputs
+from fastenv.backend import variants
+from fastenv.mcts import outputs
 from fastenv.mcts.opening import LEAST_PRIOR, LOWEST_LOGIT
 from fastenv.model import random
 
@@ -28,7 +29,7 @@ class Noise(NamedTuple):
         if not fraction:
             return logits
         mixed, shares = np.empty(logits.shape, np.float32), np.empty((2, logits.shape[1]))
-        while not kernels.call(_mix_in_dirichlet, logits.dtype, self, logits, fraction, alpha, shares, mixed):
+        while not variants.call(_mix_in_dirichlet, logits.dtype, self, logits, fraction, alpha, shares, mixed):
             outputs.refuse_unsound("the root's prior_logits", logits, outputs.LOGIT)
         return mixed
 
@@ -37,7 +38,7 @@ class Noise(NamedTuple):
             raise ValueError(f"gumbel_scale must be at most 1e25, not {scale!r}")
         drawn = np.zeros(shape, np.float32)
         if scale:
-            kernels.call(_draw_gumbel, None, self, scale, drawn)
+            variants.call(_draw_gumbel, None, self, scale, drawn)
         return drawn
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.mcts import kernels
+from fastenv.backend import variants
 from fastenv.mcts.forest import ACTION, CHILD, LOGIT, NONE, VISITS, Forest, Q, cell, node_at
 from fastenv.mcts.noise import SAMPLING, Noise, key_of, softmax
 from fastenv.mcts.rules import Rule, scale_of
@@ -141,7 +141,7 @@ def _follow(forest: Forest, node: Any, edge: int, line: NDArray[np.int32]) -> No
 def found(summary: Summary, gumbel: NDArray[np.float32], temperature: float, noise: Noise, trees: Any) -> Found:
     """`gumbel` is the noise at the roots, for that rule. Otherwise a temperature above 0 samples by visits."""
     action = np.empty(len(summary.value), np.int32)
-    if (root := kernels.call(_conclude, None, summary, gumbel, temperature, noise, action)) != NONE:
+    if (root := variants.call(_conclude, None, summary, gumbel, temperature, noise, action)) != NONE:
         raise ValueError(f"the returns from root {root} overflow a float32: rewards or discounts are too large")
     return Found(action, summary.visits, summary.q, summary.value, summary.policy, summary.line, trees)
 

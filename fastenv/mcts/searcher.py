@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastenv import batch, checks, cuda
-from fastenv.backend import Constant, threads
-from fastenv.mcts import evaluating, kernels, results, simulation
+from fastenv.backend import Constant, threads, variants
+from fastenv.mcts import evaluating, results, simulation
 from fastenv.mcts.forest import FIELDS, MOST_SIMULATIONS, NONE, make_forest, require_room
 from fastenv.mcts.model_share import ModelShare
 from fastenv.mcts.noise import NO_GUMBEL, Noise
@@ -57,7 +57,7 @@ class Searcher:
         self._settings = Settings(model, options)
         self.options = self._settings.options
         self._trees = np.zeros(len(self._states), TREE)
-        kernels.call(simulation.sow, None, self._trees, np.uint64(self.seed))
+        variants.call(simulation.sow, None, self._trees, np.uint64(self.seed))
         self._shares: list[ModelShare] = []
         self._searches, self._in_use = 0, threading.Lock()
 

@@ -1,11 +1,12 @@
-"""Finding a kernel by a short key. By its arguments' types, that takes as long as a small search."""
+"""Finding a kernel by a short key. By its arguments' types, that takes as long as a small job."""
 
 import weakref
 from collections.abc import Hashable
 from typing import Any
 
-from fastenv import backend
+from fastenv.backend import models
 from fastenv.backend.kernel import Kernel
+from fastenv.backend.kernel import specialise as by_types
 from fastenv.model import Model
 
 _specialised: dict[Hashable, Kernel] = {}
@@ -15,7 +16,7 @@ _bound: "weakref.WeakKeyDictionary[Model, dict[Hashable, Kernel]]" = weakref.Wea
 def specialise(kernel: Kernel, variant: Hashable, *arguments: Any) -> Kernel:
     """As `backend.specialise`. The variant must differ wherever the arguments' types do."""
     if (kernel, variant) not in _specialised:
-        _specialised[kernel, variant] = backend.specialise(kernel, *arguments)
+        _specialised[kernel, variant] = by_types(kernel, *arguments)
     return _specialised[kernel, variant]
 
 
@@ -27,5 +28,5 @@ def bind(kernel: Kernel, model: Model, variant: Hashable, *arguments: Any) -> Ke
     """As `backend.bind`."""
     known = _bound.setdefault(model, {})
     if (kernel, variant) not in known:
-        known[kernel, variant] = backend.bind(kernel, model, *arguments)
+        known[kernel, variant] = models.bind(kernel, model, *arguments)
     return known[kernel, variant]
