@@ -24,11 +24,11 @@ from fastenv.muzero.metrics import FILE as METRICS_FILE
 from fastenv.muzero.metrics import Counts, Metrics
 from fastenv.muzero.settings import Settings, positive
 from fastenv.muzero.task import Task
-from fastenv.runs.writing import replacing, require_writable
+from fastenv.runs.writing import DRAFT, replacing, require_writable
 
 FILE, FORMAT, VERSION = "checkpoint.json", "fastenv-muzero", 2
 _LOCK = ".lock"
-_PART, _DRAFT = re.compile(r"(network|training)-[0-9a-f]{16}\.safetensors"), re.compile(r"\.draft_[0-9a-f]{16}")
+_PART = re.compile(r"(network|training)-[0-9a-f]{16}\.safetensors")
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -85,7 +85,7 @@ def locked(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise BlockingIOError(f"another run is training in {folder}: wait for it, or choose another folder") from None
     with held:
-        _remove(path for path in folder.iterdir() if _DRAFT.fullmatch(path.name))  # that a kill has left
+        _remove(folder.glob(f"{DRAFT}*"))  # that a kill has left
         yield
 
 

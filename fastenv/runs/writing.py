@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from rich.filesize import decimal as in_bytes
 
-_DRAFT = ".fastenv_draft_"
+DRAFT = ".fastenv_draft_"
 _ABANDONED_SECONDS = 3600
 
 
@@ -23,7 +23,7 @@ def replacing(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
     """A draft that takes the place and the permissions of the file, or of a link's target, once it is whole."""
     target = _regular_file(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(_DRAFT + secrets.token_hex(8))
+    draft = target.with_name(DRAFT + secrets.token_hex(8))
     try:
         with draft.open("xb") if binary else draft.open("x", encoding="utf-8", newline="") as file:
             with contextlib.suppress(OSError):  # there is no such file yet, or the disk keeps no permissions
@@ -57,7 +57,7 @@ def require_writable(path: Path) -> Path:
             target.open("ab").close()
     except OSError as error:
         raise OSError(f"cannot write {path}: {error.strerror}") from None
-    for draft in target.parent.glob(f"{_DRAFT}*"):
+    for draft in target.parent.glob(f"{DRAFT}*"):
         with contextlib.suppress(OSError):  # another command has been quicker, or it is another user's
             if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                 draft.unlink()
