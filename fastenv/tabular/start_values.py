@@ -40,7 +40,7 @@ def start_values(
             if done < batch.stop:  # that one is slow to settle
                 yield from bellman.sweeping(followed, float(gammas[done]), scratch.values)
                 results[done], done = bellman.start_value(table, scratch.values), done + 1
-            yield np.count_nonzero(gammas[batch.start : done] < 1)
+            yield int(np.count_nonzero(gammas[batch.start : done] < 1))
             if done == own.stop:
                 return
 

@@ -13,6 +13,7 @@ import fastenv
 from fastenv import batch
 from fastenv.muzero import Agent, CheckpointError, GameError, checkpoint, metrics_plot, train
 from fastenv.muzero.optimiser import Optimiser
+from fastenv.runs.writing import DRAFT
 from tests.muzero.own_games import Faulty, Nim, Walk
 
 GAME = fastenv.games.tic_tac_toe()
@@ -216,6 +217,7 @@ def test_a_run_resumes_after_a_kill(tmp_path):
                 train(Nim, folder=tmp_path, resume=True)
         finally:
             process.kill()
+    (tmp_path / f"{DRAFT}0").touch()  # as a kill leaves, if it comes during a save
     steps = checkpoint.read(tmp_path).counts.steps + 80
     assert train(Nim, steps=steps, folder=tmp_path, resume=True).metrics[-1].steps == steps
     assert len(list(tmp_path.iterdir())) == 5
