@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, is_jitted
 
 from fastenv.backend.inlined import InlinedOnly
@@ -125,9 +126,10 @@ class Snapshot:
     def dispatcher(self, allocates: bool) -> Any:
         """The function as Numba inlines it into a kernel."""
         if allocates not in self._dispatchers:
+            pipeline = Compiler if hasattr(self.function, "optimised_alone") else InlinedOnly
             try:
                 self.compiled_copy(
-                    self.fingerprint, allocates, forceinline=True, no_cpython_wrapper=True, pipeline_class=InlinedOnly
+                    self.fingerprint, allocates, forceinline=True, no_cpython_wrapper=True, pipeline_class=pipeline
                 )
             except BaseException:
                 self._dispatchers.pop(allocates, None)

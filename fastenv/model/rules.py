@@ -21,6 +21,7 @@ _CONTRACT_FAULTS = {
     BAD_PROBABILITIES: "the probabilities of the outcomes must be from 0 to 1, and add up to 1",
 }
 _LARGEST_REWARD = 3.4028234e38
+_FEW_OUTCOMES = 4
 
 
 class Shortcuts(NamedTuple):
@@ -181,15 +182,21 @@ def same_row(first: Row, second: Row) -> bool:
 def _sampled_outcome(rules: Rules, state: Row, action: int, low: int, high: int, clock: int) -> tuple[int, int]:
     """Invert the cumulative distribution, with the thresholds that `fastenv.tables` packs."""
     bits = random.draw(low, high, clock, random.OUTCOME)
-    chosen, total, negative = 0, 0.0, False
-    for outcome in range(count_outcomes(rules, action)):
+    count, chosen, total, negative = count_outcomes(rules, action), 0, 0.0, False
+    for outcome in range(count):
         share = probability(rules, state, action, outcome)
-        # As an integer it is compared sooner, and as a rule it is worked out before the loop over steps.
-        least = np.int64(random.threshold(total if (total >= 0) & (total < 1) else 1.0))
-        chosen = max(chosen, outcome * ((share > 0) & (bits >= least)))  # with no branch
+        if count <= _FEW_OUTCOMES:  # as a rule these are worked out before the loop over steps, and compared sooner
+            reached = bits >= np.int64(random.threshold(total if (total >= 0) & (total < 1) else 1.0))
+        else:
+            reached = bits >= random.threshold(total)
+        chosen = max(chosen, outcome * ((share > 0) & reached))  # with no branch
         negative |= share < 0
         total += share
     return chosen, 0 if math.fabs(total - 1) <= PROBABILITY_TOLERANCE and not negative else BAD_PROBABILITIES
+
+
+# Within a whole kernel, LLVM makes the loop over many outcomes several times slower.
+_sampled_outcome.optimised_alone = True  # type: ignore[attr-defined]
 
 
 def _fresh_key(rules: Rules, state: Row, action: int, low: int, high: int, clock: int) -> tuple[random.Key, int]:
