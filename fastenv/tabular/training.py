@@ -159,8 +159,9 @@ class _Training(Agents):
             seat = make_pools(0, actions, 0, lanes=1), np.zeros(1, alone.PAUSED)
             return self.job(self.method, table.scalar_sampler, table.reset_source, agents, until, 1), seat
         # A few learners more than a pool holds are better off beside it than after it, in nearly empty vectors.
+        # Dense traces are laid out for one pool.
         learners = len(agents) * self.settings.envs
-        seated = learners if self.settings.envs > 1 or learners <= _MOST_SEATED else LANES
+        seated = learners if self.settings.envs > 1 or (learners <= _MOST_SEATED and not self.dense) else LANES
         pools = make_pools(-(-seated // LANES), actions, self.dense * self.stride // WIDTH)
         return self.job(self.method, table.sampler, table.reset_source, agents, until, len(pools) * LANES), pools
 

@@ -56,11 +56,11 @@ def with_dense_traces(job: Job, pool: Any, first_trace: int) -> None:
         pool.change[at] = td_change(pool.current[0][at], target_of(job, pool, at), pool.alpha[at])
         pool.decay[at] = trace_decay_of(job, pool, at)
     for reach in range(1, job.traces.vectors + 1):
-        _sweep_tables(job, pool, first_trace, reach)
+        _sweep_tables(job, pool, reach)
     _keep_watched_traces(job, pool, first_trace)
 
 
-def _sweep_tables(job: Job, pool: Any, first_trace: int, reach: int) -> None:
+def _sweep_tables(job: Job, pool: Any, reach: int) -> None:
     strength, cells = job.traces.strength, job.traces.cell[span(0, WIDTH)]
     for position in range(pool.queued[reach - 1], pool.queued[reach]):
         lane = pool.queue[position]
@@ -69,7 +69,7 @@ def _sweep_tables(job: Job, pool: Any, first_trace: int, reach: int) -> None:
         for vector in range(job.traces.vectors):  # a constant bound, so that it unrolls
             if vector == reach:
                 break
-            at, own = span(first + vector, WIDTH), span((first_trace + lane) * job.traces.vectors + vector, WIDTH)
+            at, own = span(first + vector, WIDTH), span(lane * job.traces.vectors + vector, WIDTH)
             job.q[at], strength[own] = traces.sweep(
                 job.q[at], strength[own], to_visited == vector * WIDTH, change, decay
             )
