@@ -33,8 +33,6 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     the results are: "torch", "cupy" or "jax". By default they offer DLPack and the CUDA array interface.
     """
 
-    _on_gpu, device = False, "cpu"  # of one that was pickled before there was a choice
-
     def __init__(
         self,
         model: Model,
