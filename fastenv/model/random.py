@@ -83,8 +83,6 @@ def compiled_episode_key(seed: Any, episode: Any) -> Key:
     """`episode_key` for a kernel, where arithmetic on single numbers wraps in silence."""
     key = _lane_key(np.uint64(seed), np.uint64(0))  # apart, so that it is worked out before a loop over episodes
     if episode >> 32:
-        key = _lane_key(np.uint64(seed), np.uint64(0))  # apart, so that it is worked out before a loop over episodes
-    if episode >> 32:
         key = _lane_key(np.uint64(seed), np.uint64(episode >> 32))
     return Key(later_episode(np.int64(key) & WORD, np.int64(episode) & WORD), np.int64(key >> 32))  # type: ignore[arg-type]
 
