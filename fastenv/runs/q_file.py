@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,10 @@ from fastenv.runs.cells import as_text, blocks, formatted
 from fastenv.runs.sheet import Sheet
 from fastenv.runs.writing import write_rows
 from fastenv.tables import tabulate
+
+# The exact value of paying for ever. Learners need a finite one, with room for their arithmetic.
+_ENDLESS_COST = {"-inf": -1e30}
+_AS_WRITTEN = re.compile(r"(?:-?[0-9]+\.[0-9]{4}|-inf)?")
 
 
 def write_q(path: str | Path, model: Model, q: NDArray[Any]) -> None:
@@ -45,8 +50,9 @@ def read_q(path: str | Path, model: Model) -> NDArray[np.float32]:
     order = np.array(list(map(states.take, rows.tolist(), sheet.column(rows, names))), np.int64)
     for column, action in columns.items():
         legal, what = table.legal[order, action], f"the value of {model.action_names[action]!r}"
-        q[order[legal], action] = sheet.numbers(rows[legal], column, what)
+        q[order[legal], action] = sheet.numbers(rows[legal], column, what, _ENDLESS_COST)
     states.require_all(-1)
+    _require_a_whole_last_number(sheet, list(columns))
     return q
 
 
@@ -65,6 +71,17 @@ def _columns(sheet: Sheet, model: Model) -> tuple[int, dict[int, int]]:
         listed = ", ".join(repr(header.cells[column][:60]) for column in others[:5]) + ", ..." * (len(others) > 5)
         warnings.warn(f"{sheet.path}: left out the columns that are no actions of {model.name}: {listed}", stacklevel=3)
     return names, columns
+
+
+def _require_a_whole_last_number(sheet: Sheet, columns: Sequence[int]) -> None:
+    """A missing line end proves nothing by itself, as editors leave it out too."""
+    last = sheet.row(-1)
+    if not sheet.ends_in_a_cell or len(last.cells) - 1 not in columns or _AS_WRITTEN.fullmatch(last.cells[-1]):
+        return
+    cells = [cell for column in columns for cell in sheet.column(sheet.body(), column) if cell]
+    if 0 < sum(map(bool, map(_AS_WRITTEN.fullmatch, cells))) == len(cells) - 1:
+        cause = f"the file seems to be cut short, as only its last number, {last.cells[-1]}, lacks four decimals"
+        raise sheet.error(last, f"{cause}: if it is whole, add a line end")
 
 
 def _labels(names: Sequence[str]) -> list[str]:

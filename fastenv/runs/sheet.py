@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,6 +52,7 @@ class Sheet:
     widths: NDArray[np.int64]  # (rows,) without the empty cells that pad them
     lines: NDArray[np.int64]  # (rows,)
     anchor: int  # the row with a known word
+    ends_in_a_cell: bool  # with no line end, delimiter or space after it
 
     @classmethod
     def read(cls, path: Path, kind: str, words: Sequence[str], most_bytes: int = MOST_BYTES) -> "Sheet":
@@ -65,7 +66,8 @@ class Sheet:
         cells, starts, stops, lines = _split(path, text, start[1])
         anchor = int(np.searchsorted(lines, text.count("\n", 0, start.end()) + 1))
         starts += next(column for column, cell in enumerate(cells[starts[anchor] :]) if cell)
-        return cls(path, start[1], cells, starts, np.maximum(stops - starts, 0), lines, anchor)
+        ends_in_a_cell = text.endswith(cells[stops[-1] - 1])
+        return cls(path, start[1], cells, starts, np.maximum(stops - starts, 0), lines, anchor, ends_in_a_cell)
 
     def row(self, number: int) -> Row:
         start = self.starts[number]
@@ -105,11 +107,14 @@ class Sheet:
             raise self.error(row, f"{what} is {cell}, which could be {either}: save it without thousands separators")
         return readings[self._decimal_mark]
 
-    def numbers(self, rows: NDArray[np.int64], column: int, what: str) -> NDArray[np.float64]:
-        """One from each of these rows, and none too large for float32."""
+    def numbers(
+        self, rows: NDArray[np.int64], column: int, what: str, words: Mapping[str, float] | None = None
+    ) -> NDArray[np.float64]:
+        """One from each of these rows, and none too large for float32. `words`, in lower case, stand for numbers."""
         cells = self.column(rows, column)
         for place in [place for place, plain in enumerate(map(_UNAMBIGUOUS.fullmatch, cells)) if not plain]:
-            cells[place] = str(self.number(self.row(rows[place]), column, what))
+            named = words.get(cells[place].lower()) if words else None
+            cells[place] = str(self.number(self.row(rows[place]), column, what) if named is None else named)
         values = np.array(" ".join(cells).replace(",", ".").split(), np.float64)
         if (large := np.flatnonzero(abs(values) > _LARGEST)).size:
             raise self.error(self.row(rows[large[0]]), f"{what} is {values[large[0]]:g}, too large for float32")

@@ -143,6 +143,12 @@ def test_an_unbounded_return_still_trains(fastenv):
     assert "and 50 more steps\nTruncated" in out
 
 
+def test_a_solution_with_an_endless_cost_can_be_evaluated(fastenv):
+    fastenv(f"solve {OWN}:trap --gamma 1 --save best.csv")
+    assert "-inf" in Path("best.csv").read_text()
+    assert re.search(r"exact value \(gamma [\d.]+\) +5\.0000", fastenv(f"eval {OWN}:trap best.csv").out)
+
+
 def test_ctrl_c_while_drawing_is_quiet(fastenv, monkeypatch):
     monkeypatch.setattr(plots, "draw_training", lambda outcomes: signal.default_int_handler(signal.SIGINT, None))
     status, out, err = fastenv(f"train tcp {SMALL}")

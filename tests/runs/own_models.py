@@ -82,3 +82,16 @@ def broken():
 
 CORRIDOR, SHORT_CORRIDOR = corridor(), corridor(3)
 MACHINE = awkward()
+
+
+def trap():
+    """One action ends the episode, and the other leads to paying for ever."""
+    return tcp.Machine(
+        name="trap",
+        states=["start", "pit", "home"],
+        actions=["fall", "leave"],
+        start="start",
+        moves=[("start", "fall", "pit"), ("start", "leave", "home")],
+        reward=lambda state, action, to: 5 if to == "home" else -1,
+        terminates=lambda state, action, to: to == "home",
+    )

@@ -109,6 +109,29 @@ def test_a_file_cut_short_is_refused(path):
         runs.read_q(path, tcp.model())
 
 
+@pytest.mark.parametrize("lost", range(1, 7))
+def test_a_file_cut_inside_its_last_number_is_refused(path, lost):
+    path.write_text("Q,left,right\n3,0.0000,0.0000\n0,,1.0000\n1,2.0000,3.0000\n2,4.0000,85.6587"[:-lost])
+    with pytest.raises(ValueError, match="line 5: the file seems to be cut short"):
+        runs.read_q(path, own_models.CORRIDOR)
+
+
+def test_a_last_number_with_fewer_decimals_reads_once_its_line_is_ended(path):
+    model = own_models.corridor()
+    path.write_text("Q,left,right\n3,0.0000,0.0000\n0,,1.0000\n1,2.0000,3.0000\n2,4.0000,5\n")
+    assert runs.read_q(path, model)[2].tolist() == [4, 5]
+
+
+@pytest.mark.parametrize("way", ["bom", "upper_case"])
+def test_the_value_of_paying_for_ever_reads_as_a_very_low_one(path, way):
+    model = own_models.trap().model()
+    runs.write_q(path, model, tabular.solve(model, 1).q)
+    save_again(path, way)
+    q = runs.read_q(path, model)
+    assert q[:2] == pytest.approx(np.array([[-1e30, 5], [-1e30, -1e30]]))
+    assert tabular.greedy_policy(model, q)[0].tolist() == [0, 1]
+
+
 @pytest.mark.parametrize(("other", "value"), [("0,5", 1.25), ("0.5", 1250), ("5", None)])
 def test_the_other_numbers_settle_what_a_comma_means(path, other, value):
     path.write_text(f"Q;left;right\n0;;1,250\n1;{other};0\n2;0;0\n3;0;0\n")
