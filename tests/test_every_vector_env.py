@@ -4,6 +4,7 @@ import contextlib
 import copy
 import pickle
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
@@ -17,6 +18,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import fastenv
+from fastenv.golog import GologAction, GologGymEnv, GologState
+from fastenv.muzero import GameEnv, MuZeroGame
 from fastenv.ns3.errors import SimulationError
 from tests.vector_envs import COUNT, MAKERS
 
@@ -204,3 +207,50 @@ def test_each_thread_on_a_single_env_gets_the_result_of_its_own_action():
     env.reset(seed=0)
     first, second = on_two_threads(play)
     assert sorted(first + second) == list(range(1, 6001))
+
+
+class Echo(MuZeroGame):
+    def reset(self):
+        self.seen = np.zeros(2)
+        return self.seen
+
+    def get_next_state(self, action, player):
+        count = self.seen[0]
+        time.sleep(1e-6)
+        self.seen[:] = count + 1, action
+        return self.seen, action, False
+
+    def get_num_actions(self):
+        return 2
+
+
+def echoing_callbacks():
+    def note(state, action):
+        count = state.fluents["count"].value
+        state.fluents["last"].set_value(action)
+        time.sleep(1e-6)
+        state.fluents["count"].set_value(count + 1)
+
+    state = GologState()
+    state.add_fluent("count", range(401), 0)
+    state.add_fluent("last", [0, 1], 0)
+    actions = [GologAction("note", lambda state, action: True, note, [[0, 1]])]
+    return GologGymEnv(state, lambda state: False, actions, lambda state: state.fluents["last"].value)
+
+
+@pytest.mark.parametrize(
+    ("make", "count_in"),
+    [(lambda: GameEnv(Echo()), lambda seen: seen[0]), (echoing_callbacks, np.argmax)],
+    ids=["game", "callbacks"],
+)
+@pytest.mark.parametrize("copied", [lambda env: env, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_threads_take_turns_at_an_env_that_runs_python(make, count_in, copied):
+    def play(action):
+        results = [env.step(action) for _ in range(200)]
+        assert {reward for _, reward, *_ in results} == {action}
+        return [count_in(seen) for seen, *_ in results]
+
+    env = copied(make())
+    env.reset(seed=0)
+    first, second = on_two_threads(play)
+    assert sorted(first + second) == list(range(1, 401))

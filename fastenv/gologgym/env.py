@@ -11,6 +11,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastenv import checks
+from fastenv.backend.turns import Turn
 from fastenv.golog.codegen.observation import observation_places, observation_shape
 from fastenv.golog.model import TIME_LIMIT, GologModel
 from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
@@ -50,7 +51,7 @@ class GologGymEnv(HoldsCallbacks, gymnasium.Env[Any, Any]):
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise ValueError(f"there is no render_mode {render_mode!r}: choose from human, ansi")
-        self.render_mode, self.time_constraint = render_mode, time_limit(time_constraint)
+        self.render_mode, self.time_constraint, self._turn = render_mode, time_limit(time_constraint), Turn()
         self.goal_function: Any = goal_function
         self.reward_function = self.default_reward_function if reward_function is None else reward_function
         self.terminal_condition = terminal_condition
@@ -68,33 +69,38 @@ class GologGymEnv(HoldsCallbacks, gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._start()
-        return self.get_observation(), {}
+        with self._turn:
+            self._start()
+            return self.get_observation(), {}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        combinations, state = self.action_arg_combinations, self.state
+        combinations = self.action_arg_combinations
         if self._slots is not None:
             action = self._slots.number(action)
         elif type(action) not in (int, np.int64) or not 0 <= action < len(combinations):
             action = self._checked(action)
         number, arguments = combinations[action] if action < len(combinations) else (None, ())
-        if number is not None and (chosen := self.actions[number]).precondition(state, *arguments):
-            chosen.effect(state, *arguments)
-            reward = self.reward_function(state)
-            self._at_goal = bool(self.goal_function(state))
-        else:
-            reward = self._version.illegal_reward
-            self._at_goal = self._at_goal and bool(self.goal_function(state))  # the user may have changed the state
-        self.time += 1
-        terminated = self._at_goal or bool(self.terminal_condition and self.terminal_condition(state))
-        truncated = self.time_constraint is not None and self.time >= self.time_constraint
-        self.done = terminated or truncated
-        return self.get_observation(), reward, terminated, truncated, {}
+        with self._turn:
+            state = self.state
+            if number is not None and (chosen := self.actions[number]).precondition(state, *arguments):
+                chosen.effect(state, *arguments)
+                reward = self.reward_function(state)
+                self._at_goal = bool(self.goal_function(state))
+            else:
+                reward = self._version.illegal_reward
+                self._at_goal = self._at_goal and bool(self.goal_function(state))  # the user may have changed the state
+            self.time += 1
+            terminated = self._at_goal or bool(self.terminal_condition and self.terminal_condition(state))
+            truncated = self.time_constraint is not None and self.time >= self.time_constraint
+            self.done = terminated or truncated
+            return self.get_observation(), reward, terminated, truncated, {}
 
     def action_masks(self) -> NDArray[np.bool_]:
         """One flag for each of `action_arg_combinations`, in every version."""
-        state, tests = self.state, [action.precondition for action in self.actions]
-        holds = [1 if tests[number](state, *arguments) else 0 for number, arguments in self.action_arg_combinations]
+        tests, combinations = [action.precondition for action in self.actions], self.action_arg_combinations
+        with self._turn:
+            state = self.state
+            holds = [1 if tests[number](state, *arguments) else 0 for number, arguments in combinations]
         return np.frombuffer(bytearray(holds), np.bool_)
 
     def get_observation(self) -> NDArray[np.int32]:

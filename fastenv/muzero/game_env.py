@@ -8,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastenv import checks
+from fastenv.backend.turns import Turn
 from fastenv.muzero.env_game import EnvGame
 from fastenv.muzero.game import MuZeroGame
 from fastenv.muzero.referee import Referee
@@ -32,7 +33,7 @@ class GameEnv(gymnasium.Env[Any, Any]):
     ) -> None:
         if not isinstance(game, MuZeroGame):
             raise TypeError(f"game must be a MuZeroGame, not {game!r}: see fastenv.muzero.as_game")
-        self.game, self.render_mode = game, render_mode
+        self.game, self.render_mode, self._turn = game, render_mode, Turn()
         if isinstance(game, EnvGame):
             self.render_mode, self.metadata = game.env.render_mode, dict(game.env.metadata)
             if render_mode not in (None, self.render_mode):
@@ -50,18 +51,21 @@ class GameEnv(gymnasium.Env[Any, Any]):
         seed = None if seed is None else checks.seed_or_entropy(seed)
         super().reset(seed=seed)
         observation, mask = np.empty(self._shape, self._dtype), bytearray(self.num_actions)
-        self._referee.reset(observation, mask, seed, options)
-        return self._checked(observation), self._info(mask)
+        with self._turn:
+            self._referee.reset(observation, mask, seed, options)
+            return self._checked(observation), self._info(mask)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if type(action) not in (int, np.int64) or not 0 <= action < self.num_actions:
             action = checks.whole_number("action", action, 0, self.num_actions - 1)
         observation, mask = np.empty(self._shape, self._dtype), bytearray(self.num_actions)
-        reward, terminated, truncated = self._referee.step(int(action), observation, mask)
-        return self._checked(observation), reward, terminated, truncated, self._info(mask)
+        with self._turn:
+            reward, terminated, truncated = self._referee.step(int(action), observation, mask)
+            return self._checked(observation), reward, terminated, truncated, self._info(mask)
 
     def render(self) -> Any:
-        return self._referee.render()
+        with self._turn:
+            return self._referee.render()
 
     def close(self) -> None:
         self._referee.close()

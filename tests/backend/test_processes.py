@@ -102,3 +102,21 @@ def test_ctrl_c_inside_the_compiler_is_not_lost_and_spoils_nothing(tmp_path):
             print(backend.call(triple, 5))
     """
     assert output_of(script, FASTENV_CACHE_DIR=tmp_path) == "15"
+
+
+def test_a_turn_that_another_thread_holds_is_free_after_a_fork():
+    script = """
+        import os, threading, warnings
+        from fastenv.backend.turns import Turn
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        theirs, ours, held = Turn(), Turn(), threading.Event()
+        threading.Thread(target=lambda: (theirs.acquire(), held.set(), threading.Event().wait()), daemon=True).start()
+        held.wait()
+        with ours:
+            child = os.fork()
+        if not child:
+            os._exit(0 if theirs.acquire(blocking=False) else 1)
+        print(os.waitpid(child, 0)[1], theirs.acquire(blocking=False))
+    """
+    assert output_of(script) == "0 False"
