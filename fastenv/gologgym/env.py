@@ -20,6 +20,8 @@ from fastenv.golog.python.state import GologAction, GologState
 from fastenv.gologgym.versions import VERSIONS, Slots
 from fastenv.model.pickling import HoldsCallbacks
 
+_USUAL_ACTIONS, _OBSERVED = (int, np.int64), np.dtype(np.int32)
+
 
 class _CompiledForm:
     """Like a property, but a subclass remains free to use the name for an attribute of its own."""
@@ -77,7 +79,7 @@ class GologGymEnv(HoldsCallbacks, gymnasium.Env[Any, Any]):
         combinations = self.action_arg_combinations
         if self._slots is not None:
             action = self._slots.number(action)
-        elif type(action) not in (int, np.int64) or not 0 <= action < len(combinations):
+        elif type(action) not in _USUAL_ACTIONS or not 0 <= action < len(combinations):
             action = self._checked(action)
         number, arguments = combinations[action] if action < len(combinations) else (None, ())
         with self._turn:
@@ -104,7 +106,7 @@ class GologGymEnv(HoldsCallbacks, gymnasium.Env[Any, Any]):
         return np.frombuffer(bytearray(holds), np.bool_)
 
     def get_observation(self) -> NDArray[np.int32]:
-        observation = np.zeros(self._shape, np.int32)
+        observation = np.zeros(self._shape, _OBSERVED)
         cells, fluents = observation.data, self.state.fluents
         for name, place_of in self._places:
             place = place_of(fluents[name].value)
@@ -151,7 +153,7 @@ class GologGymEnv(HoldsCallbacks, gymnasium.Env[Any, Any]):
         self._slots = Slots(callbacks) if self._version.slots else None
         self.action_space = self._slots.space if self._slots else spaces.Discrete(len(callbacks.combinations))
         self._shape = observation_shape(callbacks.fluents, self._version.row_per_fluent)
-        self.observation_space = spaces.Box(0, 1, self._shape, np.int32)
+        self.observation_space = spaces.Box(0, 1, self._shape, _OBSERVED.type)
         firsts = observation_places(callbacks.fluents, row_per_fluent=False)
         for row, (name, fluent) in enumerate(zip(self.initial_state.fluents, callbacks.fluents, strict=True)):
             places = [(row, n) if self._version.row_per_fluent else firsts[row] + n for n in range(fluent.observed)]
