@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from fastenv.golog.codegen.joining import joined
 from fastenv.golog.codegen.layout import WORD, Layout
 from fastenv.golog.codegen.writer import Tables, Writer
 from fastenv.golog.codegen.writes import write_all
@@ -176,6 +177,8 @@ class _Generator:
         # An action whose precondition would fail counts as legal, so that taking it reports the fault.
         allowed = ir.or_(schema.precondition.value, *(condition for condition, _ in schema.precondition.faults))
         variables = [variable for variable in schema.parameters if not variable.is_constant]
+        if one := joined(self.layout, variables, [allowed]):
+            variables, allowed = [one[0]], one[1](allowed)
 
         def action(known: Sequence[Node]) -> str:
             index = ir.flat_index(known, [variable.size for variable in variables] or None)

@@ -10,13 +10,13 @@ import numpy as np
 
 from fastenv.golog import limits
 from fastenv.golog.codegen.bitsets import Bitsets, is_sparse, word
+from fastenv.golog.codegen.joining import MOST_UNROLLED_CHUNKS, bit_by_bit, joined
 from fastenv.golog.codegen.layout import WORD, Layout
 from fastenv.golog.errors import within
 from fastenv.golog.ir import expressions as ir
 from fastenv.golog.ir.expressions import Node
 
 _BOOLEAN_OPS = ("not", "and", "any", *ir.COMPARISONS)
-_MOST_UNROLLED_CHUNKS = 8
 _MOST_UNFILTERED = 12  # values that it is quicker to go through than to pick out, with a branch that mispredicts
 _MOST_OPERANDS = 32  # in one statement
 _MOST_SINGLE_TESTS = 4  # in a conjunction
@@ -171,7 +171,7 @@ class Writer:
             return
         chunks = -(-each.size // WORD)
         # A loop over single values is written only once, as nested ones would multiply.
-        few = words and chunks <= _MOST_UNROLLED_CHUNKS
+        few = words and chunks <= MOST_UNROLLED_CHUNKS
         if chunks == 1 or (few and Bitsets(self.layout, each, ir.FALSE).of(condition)):
             for chunk in range(chunks):
                 self._each_in_chunk(each, ir.constant(chunk), condition, found_and_perhaps_done, words)
@@ -242,7 +242,7 @@ class Writer:
             elif node.op == "read":
                 operands = self.layout.field(node.data, node.args[0])
             elif node.op == "and" and len(operands) > _MOST_SINGLE_TESTS:
-                operands = self._word_by_word(operands)
+                operands = self._word_by_word([part for term in operands for part in bit_by_bit(term)])
             self._operands_of[node] = operands
         return self._operands_of[node]
 
@@ -293,6 +293,7 @@ class Writer:
     def _loop(self, node: Node, name: str) -> None:
         each, body = node.args
         if node.op == "any":
+            each, body = self._as_one_loop(each, body)
             self.line(f"{name} = False")
             if _is_rare(body) and not (_has_loop(body, each) or self._has_bitset(each, body)):
                 with self._each(each):  # it will seldom end early, and with no exit LLVM can vectorise it
@@ -310,6 +311,13 @@ class Writer:
         self.line(f"{name} = {0.0 if node.real else 0}")
         with self._each(each):
             self.line(f"{name} {'+=' if node.op == 'total' else '|='} {self.number(body)}")
+
+    def _as_one_loop(self, each: Node, body: Node) -> tuple[Node, Node]:
+        variables, innermost = [each], body
+        while innermost.op == "any":
+            variables, innermost = [*variables, innermost.args[0]], innermost.args[1]
+        one = joined(self.layout, variables, [innermost])
+        return (one[0], one[1](innermost)) if one else (each, body)
 
     def _expression(self, node: Node) -> str:
         if node.op == "lookup":

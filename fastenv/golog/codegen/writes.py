@@ -4,10 +4,11 @@ import collections
 from collections.abc import Callable, Sequence
 
 from fastenv.golog.codegen.bitsets import Bitsets
-from fastenv.golog.codegen.layout import WORD
+from fastenv.golog.codegen.joining import joined
+from fastenv.golog.codegen.layout import WORD, Layout
 from fastenv.golog.codegen.writer import Writer
 from fastenv.golog.ir import expressions as ir
-from fastenv.golog.ir.domain import Write
+from fastenv.golog.ir.domain import Phase, Write
 from fastenv.golog.ir.expressions import FALSE, TRUE, Node
 
 
@@ -72,7 +73,7 @@ def _through_a_copy(out: Writer, writes: Sequence[Write], fault_number: Callable
         else:
             out.line(f"set_once(after, written, {_operands(out, write)})")
     for together in loops.values():
-        _in_a_loop(out, together, fault_number)
+        _in_a_loop(out, _in_one_loop(out.layout, together), fault_number)
     out.line("copy_row(after, state)")
 
 
@@ -88,16 +89,29 @@ def _in_a_loop(out: Writer, writes: Sequence[Write], fault_number: Callable[[str
         for write in writes:
             store(write, "set_once", _operands(out, write._replace(condition=TRUE)))
 
-    def as_words(write: Write, chunk: Node) -> tuple[Node, Node] | None:
-        bitsets = Bitsets(out.layout, over[-1], chunk)
-        first = bitsets.side_by_side(write.fluents, write.position)
-        codes = bitsets.of(write.code) if first and write.code.is_condition else None
-        return (first, codes) if first and codes else None
-
     def words(chunk: Node, chosen: str) -> None:
         for write in writes:
-            first, codes = map(out.number, as_words(write, chunk) or ())
+            first, codes = map(out.number, _as_words(out.layout, write, chunk) or ())
             with out.block(f"if {chosen}:"):
                 store(write, "set_bits_once", f"{first}, {chosen}, {codes}")
 
-    out.each_combination(over, condition, singly, words if all(as_words(each, FALSE) for each in writes) else None)
+    out.each_combination(over, condition, singly, words if _go_as_words(out.layout, writes) else None)
+
+
+def _in_one_loop(layout: Layout, writes: Sequence[Write]) -> Sequence[Write]:
+    """The same writes with one variable, if that lets them go as whole words."""
+    one = joined(layout, writes[0].over, Phase(writes[0].condition, tuple(writes)).roots)
+    flat = [write.rewritten(one[1])._replace(over=(one[0],)) for write in writes] if one else []
+    return flat if flat and _go_as_words(layout, flat) else writes
+
+
+def _go_as_words(layout: Layout, writes: Sequence[Write]) -> bool:
+    return all(_as_words(layout, write, FALSE) for write in writes)
+
+
+def _as_words(layout: Layout, write: Write, chunk: Node) -> tuple[Node, Node] | None:
+    """The position of the chunk's first bit, and its codes."""
+    bitsets = Bitsets(layout, write.over[-1], chunk)
+    first = bitsets.side_by_side(write.fluents, write.position)
+    codes = bitsets.of(write.code) if first and write.code.is_condition else None
+    return (first, codes) if first and codes else None
