@@ -178,7 +178,7 @@ class _Generator:
         allowed = ir.or_(schema.precondition.value, *(condition for condition, _ in schema.precondition.faults))
         variables = [variable for variable in schema.parameters if not variable.is_constant]
         if one := joined(self.layout, variables, [allowed]):
-            variables, allowed = [one[0]], one[1](allowed)
+            variables, allowed = [one.variable], one.rewrite(allowed)
 
         def action(known: Sequence[Node]) -> str:
             index = ir.flat_index(known, [variable.size for variable in variables] or None)

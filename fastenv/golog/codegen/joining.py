@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fastenv.golog.codegen.bitsets import Bitsets
 from fastenv.golog.codegen.layout import WORD, Layout
@@ -13,24 +14,24 @@ MOST_UNROLLED_CHUNKS = 8
 _JOINED_VARIABLES = 5_000  # added to the innermost variable's number
 
 
-def joined(layout: Layout, variables: Sequence[Node], roots: Sequence[Node]) -> tuple[Node, Rewrite] | None:
+class Joined(NamedTuple):
+    variable: Node
+    rewrite: Rewrite
+
+
+def joined(layout: Layout, variables: Sequence[Node], roots: Sequence[Node]) -> Joined | None:
     """One variable that counts through these, the last fastest, and a function that puts `roots` in terms of it.
 
     None unless the first root, a condition, then becomes a few words with no loop.
     """
-    sizes = [variable.size for variable in variables]
-    count = math.prod(sizes)
+    count = math.prod(variable.size for variable in variables)
     if len(variables) < 2 or count > MOST_UNROLLED_CHUNKS * WORD:
         return None
     if any(node.op in ir.LOOPS for node in ir.bottom_up(roots)):  # it could bind one of the variables anew
         return None
     each = ir.variable(variables[-1].data + _JOINED_VARIABLES, count)
-    digits = {
-        variable: ir.lookup([value // math.prod(sizes[place + 1 :]) % variable.size for value in range(count)], each)
-        for place, variable in enumerate(variables)
-    }
-    rewrite = ir.rewriter(lambda node: digits.get(node, node))
-    return (each, rewrite) if Bitsets(layout, each, FALSE).of(rewrite(roots[0])) else None
+    rewrite = ir.as_digits_of(each, variables)
+    return Joined(each, rewrite) if Bitsets(layout, each, FALSE).of(rewrite(roots[0])) else None
 
 
 def bit_by_bit(term: Node) -> list[Node]:

@@ -317,7 +317,7 @@ class Writer:
         while innermost.op == "any":
             variables, innermost = [*variables, innermost.args[0]], innermost.args[1]
         one = joined(self.layout, variables, [innermost])
-        return (one[0], one[1](innermost)) if one else (each, body)
+        return (one.variable, one.rewrite(innermost)) if one else (each, body)
 
     def _expression(self, node: Node) -> str:
         if node.op == "lookup":

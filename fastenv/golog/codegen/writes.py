@@ -101,7 +101,7 @@ def _in_a_loop(out: Writer, writes: Sequence[Write], fault_number: Callable[[str
 def _in_one_loop(layout: Layout, writes: Sequence[Write]) -> Sequence[Write]:
     """The same writes with one variable, if that lets them go as whole words."""
     one = joined(layout, writes[0].over, Phase(writes[0].condition, tuple(writes)).roots)
-    flat = [write.rewritten(one[1])._replace(over=(one[0],)) for write in writes] if one else []
+    flat = [write.rewritten(one.rewrite)._replace(over=(one.variable,)) for write in writes] if one else []
     return flat if flat and _go_as_words(layout, flat) else writes
 
 

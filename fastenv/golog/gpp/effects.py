@@ -28,12 +28,8 @@ def effect_of(evaluator: Evaluator, what: str, statements: Sequence[Syntax], sco
     outcomes = math.prod(draw.size for draw in effect.draws)
     if outcomes == 1:
         return dataclasses.replace(phase, value=TRUE), 1
-    digits, outcome = {}, ir.variable(OUTCOME, outcomes)
-    for number, draw in enumerate(effect.draws):
-        stride = math.prod(later.size for later in effect.draws[number + 1 :])
-        digits[draw] = ir.lookup([value // stride % draw.size for value in range(outcomes)], outcome)
     by_draws = dataclasses.replace(phase, value=functools.reduce(ir.multiply, effect.probabilities))
-    return by_draws.rewritten(ir.rewriter(lambda node: digits.get(node, node))), outcomes
+    return by_draws.rewritten(ir.as_digits_of(ir.variable(OUTCOME, outcomes), effect.draws)), outcomes
 
 
 class _Effect:

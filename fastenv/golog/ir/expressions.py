@@ -322,3 +322,12 @@ def rewriter(change: Callable[[Node], Node]) -> Callable[[Node], Node]:
         return done[root]
 
     return rewrite
+
+
+def as_digits_of(whole: Node, variables: Sequence[Node]) -> Callable[[Node], Node]:
+    """A `rewriter` that puts the variables in terms of one that counts through them all, the last fastest."""
+    digits, stride = {}, whole.size
+    for each in variables:
+        stride //= each.size
+        digits[each] = lookup([value // stride % each.size for value in range(whole.size)], whole)
+    return rewriter(lambda node: digits.get(node, node))
