@@ -11,7 +11,6 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.backend.turns import Turn
 from fastenv.golog.codegen.observation import observation_places, observation_shape
 from fastenv.golog.model import TIME_LIMIT, GologModel
 from fastenv.golog.python.callbacks import Callback, Callbacks, time_limit
@@ -19,6 +18,7 @@ from fastenv.golog.python.lower import from_python
 from fastenv.golog.python.state import GologAction, GologState
 from fastenv.gologgym.versions import VERSIONS, Slots
 from fastenv.model.pickling import HoldsCallbacks
+from fastenv.turns import Turn
 
 _USUAL_ACTIONS, _OBSERVED = (int, np.int64), np.dtype(np.int32)
 

@@ -8,10 +8,10 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastenv import checks
-from fastenv.backend.turns import Turn
 from fastenv.muzero.env_game import EnvGame
 from fastenv.muzero.game import MuZeroGame
 from fastenv.muzero.referee import Referee
+from fastenv.turns import Turn
 
 
 class GameEnv(gymnasium.Env[Any, Any]):

@@ -1,7 +1,5 @@
 """Which episode each lane plays next. This outlives the processes, so a copy goes on with the same run numbers."""
 
-import os
-import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +12,7 @@ from fastenv.ns3.bridge import Bridge
 from fastenv.ns3.errors import SimulationError
 from fastenv.ns3.options import Options
 from fastenv.ns3.settings import Start
+from fastenv.turns import Turn
 
 
 class Episodes:
@@ -35,10 +34,9 @@ class Episodes:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.bridge: Bridge | None = None
-        self.lock = threading.RLock()  # `on_stream` or a signal's handler may close the environment
+        self.lock = Turn()  # re-entrant, as `on_stream` or a signal's handler may close the environment
         self._ahead: Start | None = None
         self._unproven: dict[int, dict[str, Any]] = {}  # what new settings have replaced
-        _EVERY.add(self)
 
     def connected(self) -> Bridge:
         self.require_open()
@@ -153,13 +151,3 @@ class Episodes:
     def _forget_proven(self) -> None:
         bridge = self.bridge
         self._unproven = {lane: old for lane, old in self._unproven.items() if bridge and not bridge.has_observed(lane)}
-
-
-def _unlock_all() -> None:
-    """A fork has none of the other threads, so the locks that they held would never be released."""
-    for episodes in _EVERY:
-        episodes.lock = threading.RLock()
-
-
-_EVERY: "weakref.WeakSet[Episodes]" = weakref.WeakSet()
-os.register_at_fork(after_in_child=_unlock_all)

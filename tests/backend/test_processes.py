@@ -107,7 +107,7 @@ def test_ctrl_c_inside_the_compiler_is_not_lost_and_spoils_nothing(tmp_path):
 def test_a_turn_that_another_thread_holds_is_free_after_a_fork():
     script = """
         import os, threading, warnings
-        from fastenv.backend.turns import Turn
+        from fastenv.turns import Turn
 
         warnings.simplefilter("ignore", DeprecationWarning)
         theirs, ours, held = Turn(), Turn(), threading.Event()
